@@ -10,8 +10,9 @@ mod api;
 mod cli;
 mod cluster;
 mod controller;
+mod manifest;
 mod migrate;
-mod plan;
+mod model;
 mod upgrade;
 
 /// Runs the command line with this process's arguments, and returns its exit code.

@@ -8,17 +8,12 @@ use std::time::Duration;
 use http::Uri;
 
 use super::exit::Error;
+use super::output::Format;
 use crate::cluster::{Cluster, ConfigSource, Limits};
 use crate::migrate::{Backup, Engine, Options};
-use crate::plan::duration;
-use crate::plan::path::AcceptedLoss;
+use crate::model::duration;
+use crate::model::path::AcceptedLoss;
 use crate::upgrade::Terms;
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Format {
-    Table,
-    Json,
-}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]

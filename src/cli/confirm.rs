@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Write};
 
 use crate::api::Reason;
-use crate::plan::remedy::Blocker;
+use crate::model::remedy::Blocker;
 
 pub fn is_interactive() -> bool {
     std::io::stdin().is_terminal() && std::io::stderr().is_terminal()

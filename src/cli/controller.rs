@@ -15,8 +15,8 @@ use super::exit::{Error, Exit};
 use super::signal::Cutoff;
 use crate::api::{PRODUCT, Reason};
 use crate::controller::{self, Context, Election, Groups, Health, Leadership, Metrics, Scope};
-use crate::plan::duration;
-use crate::plan::remedy::Blocker;
+use crate::model::duration;
+use crate::model::remedy::Blocker;
 
 #[derive(clap::Args)]
 pub struct Args {

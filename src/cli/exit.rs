@@ -2,13 +2,12 @@
 
 use std::process::ExitCode;
 
-use super::output;
 use crate::api::{Phase, Reason, Report};
 use crate::cluster::ConnectError;
-use crate::plan::remedy::Blocker;
-use crate::plan::reply::ApiError;
-use crate::plan::target::TargetError;
-use crate::upgrade::InputError;
+use crate::manifest::input::InputError;
+use crate::model::remedy::Blocker;
+use crate::model::reply::ApiError;
+use crate::model::target::TargetError;
 
 pub const HELP: &str = "Exit codes: 0 done, or no blocker found; 1 blocked, timed out or interrupted; 2 bad usage or input, or no \
                         kubeconfig; 3 cluster unreachable, or access refused.";
@@ -77,8 +76,7 @@ impl From<ConnectError> for Error {
 }
 
 impl Error {
-    pub fn report(self) -> Exit {
-        output::note(&format!("error: {self}"));
+    pub fn exit(&self) -> Exit {
         match self {
             Self::Usage(_) | Self::Target(_) | Self::Input(_) => Exit::Usage,
             Self::Blocked(blocker) => Exit::of_reason(blocker.reason),

@@ -4,8 +4,8 @@ use super::output;
 use super::session::Session;
 use super::signal::Cutoff;
 use super::targets::TargetArgs;
-use crate::plan::retire;
-use crate::plan::target::Target;
+use crate::model::retire;
+use crate::model::target::Target;
 use crate::upgrade::Operator;
 
 #[derive(clap::Args)]

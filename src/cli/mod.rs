@@ -66,7 +66,7 @@ pub fn run() -> ExitCode {
             runtime.shutdown_background();
             ending
         });
-    ending.unwrap_or_else(Error::report).into()
+    ending.inspect_err(|error| output::note(&format!("error: {error}"))).unwrap_or_else(|error| error.exit()).into()
 }
 
 fn command() -> clap::Command {
@@ -86,8 +86,8 @@ async fn dispatch(Cli { command, global }: Cli) -> Result<Exit, Error> {
         Command::Crd => {
             let crd = StorageMigration::crd();
             match global.output {
-                args::Format::Json => output::json(&crd)?,
-                args::Format::Table => output::print(&serde_saphyr::to_string(&crd).map_err(std::io::Error::other)?)?,
+                output::Format::Json => output::json(&crd)?,
+                output::Format::Table => output::print(&serde_saphyr::to_string(&crd).map_err(std::io::Error::other)?)?,
             }
             Ok(Exit::Done)
         }

@@ -5,12 +5,17 @@ use std::io::{self, IsTerminal, Write};
 use comfy_table::{Cell, Color, Table, presets};
 use serde::Serialize;
 
-use super::args::Format;
 use crate::api::{Failure, Phase, Report};
-use crate::plan::text::{self, printable};
+use crate::model::text::{self, printable};
 
 /// Kinds of failure that are spelled out for one resource. JSON has the rest.
 const MOST_CAUSES: usize = 20;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+}
 
 /// A reader that has seen enough, such as `head`, is no error.
 pub fn print(text: &str) -> io::Result<()> {

@@ -1,12 +1,12 @@
 use std::collections::BTreeSet;
 
-use super::args::{EditArgs, Format, Global, RunArgs};
+use super::args::{EditArgs, Global, RunArgs};
 use super::exit::{Error, Exit};
-use super::output;
+use super::output::{self, Format};
 use super::release::{self, ReleaseArgs};
 use super::session::Session;
 use super::signal::Cutoff;
-use crate::plan::text;
+use crate::model::text;
 use crate::upgrade::{self, Checker, Prepared};
 
 #[derive(clap::Args)]

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::output;
 use crate::api::Phase;
 use crate::migrate::Progress;
-use crate::plan::{duration, text};
+use crate::model::{duration, text};
 
 pub const TICK: Duration = Duration::from_millis(100);
 const MOST_BARS: usize = 10;

@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
-use super::args::{Format, RetireArgs};
+use super::args::RetireArgs;
 use super::exit::{Error, Exit};
-use super::output;
+use super::output::{self, Format};
 use super::targets::TargetArgs;
 use crate::migrate::Engine;
-use crate::plan::path::AcceptedLoss;
-use crate::plan::retire;
-use crate::plan::target::Target;
-use crate::plan::text::{self, printable, shell_word};
+use crate::model::path::AcceptedLoss;
+use crate::model::retire;
+use crate::model::target::Target;
+use crate::model::text::{self, printable, shell_word};
 use crate::upgrade::{Finding, Method, Question, Release, Severity};
 
 #[derive(clap::Args)]

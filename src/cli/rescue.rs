@@ -1,13 +1,13 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::args::{EditArgs, Format, Global, RunArgs};
+use super::args::{EditArgs, Global, RunArgs};
 use super::exit::{Error, Exit};
-use super::output;
+use super::output::{self, Format};
 use super::session::Session;
 use super::signal::Cutoff;
 use crate::api::Reason;
-use crate::plan::target::{self, Target};
+use crate::model::target::{self, Target};
 use crate::upgrade::{self, Release};
 
 #[derive(clap::Args)]

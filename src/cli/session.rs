@@ -8,9 +8,9 @@ use super::progress::{Display, TICK};
 use super::{confirm, output};
 use crate::api::{Phase, Reason, Report};
 use crate::migrate::{Engine, Options, Reporter};
-use crate::plan::remedy::Blocker;
-use crate::plan::retire;
-use crate::plan::target::Target;
+use crate::model::remedy::Blocker;
+use crate::model::retire;
+use crate::model::target::Target;
 use crate::upgrade::Operator;
 
 pub struct Session<'a> {

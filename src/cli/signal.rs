@@ -6,8 +6,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::Instant;
 
 use crate::api::Reason;
-use crate::plan::duration;
-use crate::plan::remedy::Blocker;
+use crate::model::duration;
+use crate::model::remedy::Blocker;
 
 pub struct Cutoff {
     signals: [Signal; 2],

@@ -1,13 +1,13 @@
 use futures::future::join_all;
 
-use super::args::{Format, Global, Pace, RetireArgs};
+use super::args::{Global, Pace, RetireArgs};
 use super::exit::{Error, Exit};
-use super::output;
+use super::output::{self, Format};
 use super::targets::TargetArgs;
 use crate::api::{PRODUCT, Phase};
-use crate::plan::retire;
-use crate::plan::target::Target;
-use crate::plan::text::shell_word;
+use crate::model::retire;
+use crate::model::target::Target;
+use crate::model::text::shell_word;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,9 +6,9 @@ use super::exit::Error;
 use super::output;
 use crate::cluster::{Pager, crds, discovery};
 use crate::migrate::Engine;
-use crate::plan::object::Identity;
-use crate::plan::reply::{ApiError, Kind};
-use crate::plan::target::{self, Target, TargetError};
+use crate::model::object::Identity;
+use crate::model::reply::{ApiError, Kind};
+use crate::model::target::{self, Target, TargetError};
 
 #[derive(clap::Args)]
 pub struct TargetArgs {

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::recent::Recent;
 use super::{Cluster, Request};
-use crate::plan::admission::{Mutators, Rule};
-use crate::plan::reply::{ApiError, Kind};
+use crate::model::admission::{Mutators, Rule};
+use crate::model::reply::{ApiError, Kind};
 
 pub struct AdmissionRules {
     cluster: Cluster,

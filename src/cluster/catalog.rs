@@ -17,8 +17,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::client::garbled;
 use super::{Cluster, Pager, crds};
-use crate::plan::crd::{Crd, History};
-use crate::plan::reply::{ApiError, Kind};
+use crate::model::crd::{Crd, History};
+use crate::model::reply::{ApiError, Kind};
 
 pub type Crds = BTreeMap<String, History>;
 

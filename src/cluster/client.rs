@@ -17,8 +17,8 @@ use super::config::{ConfigError, ConfigSource};
 use super::pace::Pace;
 use super::{Request, retry};
 use crate::api::PRODUCT;
-use crate::plan::duration;
-use crate::plan::reply::{ApiError, Kind};
+use crate::model::duration;
+use crate::model::reply::{ApiError, Kind};
 
 /// A cluster that has never answered gets little patience: more likely than not, the address is wrong.
 const FIRST_CONTACT: Duration = Duration::from_secs(4);
@@ -283,7 +283,7 @@ fn no_reply(server: &Uri, error: &(dyn std::error::Error + 'static)) -> ApiError
     match chain().find_map(|error| error.downcast_ref::<AuthError>()) {
         // Its own text has the plugin's output in it, and so perhaps a token.
         Some(AuthError::AuthExecRun { cmd, out }) => {
-            let said = crate::plan::text::clip(String::from_utf8_lossy(&out.stderr).trim(), 300);
+            let said = crate::model::text::clip(String::from_utf8_lossy(&out.stderr).trim(), 300);
             ApiError::new(
                 Kind::Unauthorized,
                 format!("the kubeconfig's credential plugin {cmd} failed with {} {said}", out.status).trim(),

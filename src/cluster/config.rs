@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
-use crate::plan::text;
+use crate::model::text;
 
 #[derive(Clone, Debug, Default)]
 pub struct ConfigSource {

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::{Cluster, PatchKind, Request, Response};
 use crate::api::PRODUCT;
-use crate::plan::crd::Crd;
-use crate::plan::reply::{ApiError, Kind};
+use crate::model::crd::Crd;
+use crate::model::reply::{ApiError, Kind};
 
 const ROOT: [&str; 4] = ["apis", "apiextensions.k8s.io", "v1", "customresourcedefinitions"];
 

@@ -4,10 +4,10 @@ use futures::future::try_join_all;
 use serde::Deserialize;
 
 use super::{Cluster, Request, endpoint};
-use crate::plan::crd::Names;
-use crate::plan::fence::Published;
-use crate::plan::reply::{ApiError, Kind};
-use crate::plan::target::BuiltIn;
+use crate::model::crd::Names;
+use crate::model::fence::Published;
+use crate::model::reply::{ApiError, Kind};
+use crate::model::target::BuiltIn;
 
 #[derive(Default, Deserialize)]
 pub(super) struct ResourceList {

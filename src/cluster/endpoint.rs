@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use super::{Cluster, PatchKind, Request};
 use crate::api::PRODUCT;
-use crate::plan::crd::{Crd, Names};
-use crate::plan::object::{Identity, Object};
-use crate::plan::owners::Owner;
-use crate::plan::reply::ApiError;
-use crate::plan::target::BuiltIn;
-use crate::plan::writes::Write;
+use crate::model::crd::{Crd, Names};
+use crate::model::object::{Identity, Object};
+use crate::model::owners::Owner;
+use crate::model::reply::ApiError;
+use crate::model::target::BuiltIn;
+use crate::model::writes::Write;
 
 // No plain JSON as a fallback: a Secret's data must not reach us by accident.
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 
 use super::client::garbled;
 use super::{Cluster, Request};
-use crate::plan::reply::{ApiError, Kind};
+use crate::model::reply::{ApiError, Kind};
 
 const FIRST_ITEMS: usize = 20;
 /// Also the most that a restarted controller does twice, as a checkpoint moves by whole pages.

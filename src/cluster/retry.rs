@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-use crate::plan::reply::Kind;
+use crate::model::reply::Kind;
 
 pub fn delays() -> impl Iterator<Item = Duration> {
     let builder =

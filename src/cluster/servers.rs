@@ -11,9 +11,9 @@ use super::discovery::ResourceList;
 use super::recent::Recent;
 use super::{Cluster, Request, endpoint};
 use crate::api::FenceKind;
-use crate::plan::fence::Published;
-use crate::plan::reply::{ApiError, Kind};
-use crate::plan::watches::OpenWatches;
+use crate::model::fence::Published;
+use crate::model::reply::{ApiError, Kind};
+use crate::model::watches::OpenWatches;
 
 /// Connections in one sample. A load balancer may give each to another server.
 const SAMPLE_SIZE: usize = 6;

@@ -12,8 +12,8 @@ use super::claims::{self, Claim};
 use super::requests::{self, Requests};
 use crate::api::{MigrationSpec, StorageMigration};
 use crate::cluster::Crds;
-use crate::plan::crd::{Crd, History};
-use crate::plan::reply::Kind;
+use crate::model::crd::{Crd, History};
+use crate::model::reply::Kind;
 
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(250);
 const AFTER_ERROR: Duration = Duration::from_secs(10);

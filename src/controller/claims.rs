@@ -9,9 +9,9 @@ use wildmatch::WildMatch;
 use super::Scope;
 use crate::api::{Phase, Reason, StorageMigration};
 use crate::cluster::Crds;
-use crate::plan::crd::Crd;
-use crate::plan::path::AcceptedLoss;
-use crate::plan::target;
+use crate::model::crd::Crd;
+use crate::model::path::AcceptedLoss;
+use crate::model::target;
 
 /// A request, with what it matches right now.
 pub struct Claim<'a> {

@@ -12,11 +12,11 @@ use super::claims::Wish;
 use crate::api::{Checkpoint, Phase, Reason, Report};
 use crate::cluster::{crds, discovery};
 use crate::migrate::{Options, Outcome, Progress, Reporter};
-use crate::plan::crd::History;
-use crate::plan::remedy::Blocker;
-use crate::plan::retire::{self, Holders};
-use crate::plan::target::{self, Target};
-use crate::plan::text::printable;
+use crate::model::crd::History;
+use crate::model::remedy::Blocker;
+use crate::model::retire::{self, Holders};
+use crate::model::target::{self, Target};
+use crate::model::text::printable;
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(2);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);

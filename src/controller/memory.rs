@@ -3,8 +3,8 @@
 use super::claims::Claim;
 use super::job::Job;
 use crate::api::{Checkpoint, CrdRevision, Phase, Reason, Report, ResourceStatus, Warning};
-use crate::plan::crd::History;
-use crate::plan::retire;
+use crate::model::crd::History;
+use crate::model::retire;
 
 /// What one request has achieved on one resource.
 #[derive(Default)]

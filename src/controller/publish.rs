@@ -17,8 +17,8 @@ use serde_json::json;
 use super::{Context, requests, status};
 use crate::api::{MigrationStatus, PRODUCT, Reason, StorageMigration};
 use crate::cluster::{Cluster, PatchKind};
-use crate::plan::reply::{ApiError, Kind};
-use crate::plan::text;
+use crate::model::reply::{ApiError, Kind};
+use crate::model::text;
 
 /// The API server refuses a longer note.
 const LONGEST_NOTE: usize = 1024;

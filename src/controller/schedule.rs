@@ -14,7 +14,7 @@ use super::requests::Requests;
 use super::{Context, status};
 use crate::api::{Phase, Reason, Report, ResourceStatus};
 use crate::cluster::Crds;
-use crate::plan::crd::History;
+use crate::model::crd::History;
 
 /// Changes that come together are handled together. It also bounds the rate of status writes.
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(100);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use wildmatch::WildMatch;
 
-use crate::plan::crd::Crd;
+use crate::model::crd::Crd;
 
 pub enum Groups {
     All,

@@ -6,8 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use super::claims::Claim;
 use crate::api::{MigrationStatus, Phase, Reason, Report, ResourceStatus};
 use crate::cluster::Crds;
-use crate::plan::target::{self, Target, TargetError};
-use crate::plan::{retire, text};
+use crate::model::target::{self, Target, TargetError};
+use crate::model::{retire, text};
 
 pub const READY: &str = "Ready";
 pub const STALLED: &str = "Stalled";

@@ -4,13 +4,13 @@ use super::compare::{self, Comparison, is_refusal};
 use super::rewrite::{Attempt, Job, Rewriter, Scope, Setback};
 use crate::api::Reason;
 use crate::cluster::Change;
-use crate::plan::loss::{self, Through, View};
-use crate::plan::object::Object;
-use crate::plan::owners;
-use crate::plan::remedy::Blocker;
-use crate::plan::reply::{ApiError, Kind};
-use crate::plan::schema::Schema;
-use crate::plan::writes::{Plan, Write};
+use crate::model::loss::{self, Through, View};
+use crate::model::object::Object;
+use crate::model::owners;
+use crate::model::remedy::Blocker;
+use crate::model::reply::{ApiError, Kind};
+use crate::model::schema::Schema;
+use crate::model::writes::{Plan, Write};
 
 impl Job<'_> {
     /// Keeps the identity and owners of `object` in step with each write.

@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde_json::Value;
 
 use crate::api::Reason;
-use crate::plan::remedy::Blocker;
-use crate::plan::text;
+use crate::model::remedy::Blocker;
+use crate::model::text;
 
 const PRIVATE: u32 = 0o600;
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::api::Reason;
-use crate::plan::object::Identity;
-use crate::plan::remedy::Blocker;
+use crate::model::object::Identity;
+use crate::model::remedy::Blocker;
 
 /// This many failures in a row, of a kind that says nothing about the object, are taken to be shared.
 const SHARED_AFTER: u32 = 20;

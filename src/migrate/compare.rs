@@ -9,13 +9,13 @@ use super::rewrite::{Attempt, Setback};
 use super::tally::Notes;
 use crate::api::Reason;
 use crate::cluster::{Change, Cluster, Endpoint};
-use crate::plan::loss::{self, Differences, Through, View};
-use crate::plan::object::Object;
-use crate::plan::path::AcceptedLoss;
-use crate::plan::remedy::{self, Blocker};
-use crate::plan::reply::{ApiError, Kind};
-use crate::plan::route::{Check, Route, Source};
-use crate::plan::writes::Write;
+use crate::model::loss::{self, Differences, Through, View};
+use crate::model::object::Object;
+use crate::model::path::AcceptedLoss;
+use crate::model::remedy::{self, Blocker};
+use crate::model::reply::{ApiError, Kind};
+use crate::model::route::{Check, Route, Source};
+use crate::model::writes::Write;
 
 /// The object at the old version that shows the most of it, and the accepted paths that it will lose.
 pub struct Original {

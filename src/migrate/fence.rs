@@ -7,9 +7,9 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::pin::Pin;
 use super::{Engine, Options, Reporter, Stop};
 use crate::api::{FenceKind, Phase, Reason};
-use crate::plan::fence::{self, Sight};
-use crate::plan::remedy::{self, Blocker};
-use crate::plan::target::BuiltIn;
+use crate::model::fence::{self, Sight};
+use crate::model::remedy::{self, Blocker};
+use crate::model::target::BuiltIn;
 
 const FIRST_POLL: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(2);

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use super::{Engine, scan};
 use crate::api::{PRODUCT, Phase, Reason, Report};
 use crate::cluster::{Cluster, Endpoint, Pager};
-use crate::plan::crd::Crd;
-use crate::plan::object::Object;
-use crate::plan::remedy::{self, Blocker};
-use crate::plan::reply::ApiError;
-use crate::plan::retire::{self, Holders};
-use crate::plan::target::Target;
-use crate::plan::text;
+use crate::model::crd::Crd;
+use crate::model::object::Object;
+use crate::model::remedy::{self, Blocker};
+use crate::model::reply::ApiError;
+use crate::model::retire::{self, Holders};
+use crate::model::target::Target;
+use crate::model::text;
 
 /// Visits every object through the first of `endpoints` that can show it. Returns whether the first could show them all.
 pub async fn each_object(

@@ -25,10 +25,10 @@ use tokio::time::Instant;
 
 use crate::api::{Checkpoint, Counts, CrdRevision, Report};
 use crate::cluster::{AdmissionRules, Catalog, Cluster, Servers};
-use crate::plan::path::AcceptedLoss;
-use crate::plan::remedy::Blocker;
-use crate::plan::reply::ApiError;
-use crate::plan::retire::Holders;
+use crate::model::path::AcceptedLoss;
+use crate::model::remedy::Blocker;
+use crate::model::reply::ApiError;
+use crate::model::retire::Holders;
 
 /// Resources that are scanned at once. Waiting at the fence takes no turn.
 const PASSES_AT_ONCE: usize = 16;
@@ -94,7 +94,7 @@ pub struct Progress {
 
 pub type Reporter = tokio::sync::watch::Sender<Progress>;
 
-/// How a migration ended. Whether versions can be retired is for `plan::retire` to judge from this.
+/// How a migration ended. Whether versions can be retired is for `model::retire` to judge from this.
 pub struct Outcome {
     pub report: Report,
     pub holders: Holders,

@@ -15,11 +15,11 @@ use super::tally::{Notes, Tally, Verdict};
 use super::{Engine, Options, Reporter};
 use crate::api::{Checkpoint, Counts, Failure, Phase, Reason};
 use crate::cluster::{Endpoint, Pager};
-use crate::plan::remedy::{self, Blocker};
-use crate::plan::retire::Holders;
-use crate::plan::route::{Check, Route};
-use crate::plan::target::BuiltIn;
-use crate::plan::text;
+use crate::model::remedy::{self, Blocker};
+use crate::model::retire::Holders;
+use crate::model::route::{Check, Route};
+use crate::model::target::BuiltIn;
+use crate::model::text;
 
 /// Proof that a complete pass, begun after the fence, left no object unaccounted for. Only this module makes one.
 pub struct CleanPass {

@@ -7,8 +7,8 @@ use tokio::time::{Instant, timeout};
 use super::{Engine, Stop};
 use crate::api::Reason;
 use crate::cluster::crds;
-use crate::plan::crd::{Crd, Definition, History};
-use crate::plan::remedy::Blocker;
+use crate::model::crd::{Crd, Definition, History};
+use crate::model::remedy::Blocker;
 
 /// How long an installer may take to make anew a CRD that it deleted.
 const RECREATION: Duration = Duration::from_secs(20);

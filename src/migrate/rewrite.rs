@@ -10,11 +10,11 @@ use super::tally::{Notes, Verdict};
 use super::{BYTES_IN_FLIGHT, Engine, Options};
 use crate::api::Reason;
 use crate::cluster::Endpoint;
-use crate::plan::object::{Identity, Object};
-use crate::plan::owners::Owner;
-use crate::plan::remedy::{self, Blocker};
-use crate::plan::reply::{ApiError, Kind};
-use crate::plan::route::Route;
+use crate::model::object::{Identity, Object};
+use crate::model::owners::Owner;
+use crate::model::remedy::{self, Blocker};
+use crate::model::reply::{ApiError, Kind};
+use crate::model::route::Route;
 
 /// A client that keeps writing an old version would win every time, so we never loop against it.
 const MOST_TRIES: u32 = 4;

@@ -5,11 +5,11 @@ use super::pass::{Finished, Pass};
 use super::pin::Pin;
 use super::{Engine, Options, Outcome, Progress, Reporter, Stop, fence, inspect, trim};
 use crate::api::{CrdRevision, Phase, Reason, Report};
-use crate::plan::remedy::{self, Blocker};
-use crate::plan::retire::Holders;
-use crate::plan::route::Route;
-use crate::plan::target::{BuiltIn, Target};
-use crate::plan::text;
+use crate::model::remedy::{self, Blocker};
+use crate::model::retire::Holders;
+use crate::model::route::Route;
+use crate::model::target::{BuiltIn, Target};
+use crate::model::text;
 
 const MOST_RESTARTS: u32 = 4;
 

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::value::RawValue;
 
 use crate::cluster::{Endpoint, Page, Pager};
-use crate::plan::object::Identity;
-use crate::plan::reply::{ApiError, Kind};
+use crate::model::object::Identity;
+use crate::model::reply::{ApiError, Kind};
 
 /// An object as a page showed it.
 pub struct Listed {

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::{Counts, Failure, Reason, Warning};
-use crate::plan::object::Identity;
-use crate::plan::owners::Owner;
-use crate::plan::remedy::Blocker;
-use crate::plan::retire::Holders;
-use crate::plan::text;
+use crate::model::object::Identity;
+use crate::model::owners::Owner;
+use crate::model::remedy::Blocker;
+use crate::model::retire::Holders;
+use crate::model::text;
 
 const MOST_FAILURES: usize = 1000;
 const MOST_DETAILS: usize = 20;

@@ -10,9 +10,9 @@ use super::pin::Pin;
 use super::{PASSES_AT_ONCE, Stop};
 use crate::api::Reason;
 use crate::cluster::crds;
-use crate::plan::crd::Crd;
-use crate::plan::remedy::Blocker;
-use crate::plan::reply::Kind;
+use crate::model::crd::Crd;
+use crate::model::remedy::Blocker;
+use crate::model::reply::Kind;
 
 /// How long a trim waits for other passes to end, so that one sample of the servers serves them all.
 const LINGER: Duration = Duration::from_millis(400);

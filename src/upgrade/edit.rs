@@ -9,9 +9,9 @@ use serde_json::{Map, Value, json};
 use super::installer::Installer;
 use super::release::V1;
 use crate::api::{EDIT_ANNOTATION, PRODUCT};
-use crate::plan::crd::Crd;
-use crate::plan::owners::{self, Owner};
-use crate::plan::text;
+use crate::model::crd::Crd;
+use crate::model::owners::{self, Owner};
+use crate::model::text;
 
 /// What an unfinished command has changed. It is written in the same request as the change, and read by the next run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -204,7 +204,7 @@ fn take(fields: &mut Map<String, Value>, at: &str, wanted: &BTreeSet<String>) ->
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::owners::Operation;
+    use crate::model::owners::Operation;
 
     #[test]
     fn the_installer_gets_what_we_took_and_what_it_would_conflict_on() {

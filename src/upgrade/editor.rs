@@ -9,9 +9,9 @@ use super::edit::{self, Edit, Record};
 use super::installer::Provenance;
 use crate::api::{EDIT_ANNOTATION, PRODUCT, Reason};
 use crate::cluster::{Cluster, PatchKind, crds};
-use crate::plan::crd::Crd;
-use crate::plan::remedy::Blocker;
-use crate::plan::reply::Kind;
+use crate::model::crd::Crd;
+use crate::model::remedy::Blocker;
+use crate::model::reply::Kind;
 
 const MOST_CONFLICTS: usize = 20;
 

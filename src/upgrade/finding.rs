@@ -48,7 +48,7 @@ impl Finding {
     }
 
     /// `what` could not be checked.
-    pub fn unknown(code: Code, resource: &str, what: &str, cause: &crate::plan::remedy::Blocker) -> Self {
+    pub fn unknown(code: Code, resource: &str, what: &str, cause: &crate::model::remedy::Blocker) -> Self {
         let fix = "remove that cause, then check again";
         Self::new(code, Severity::Unknown, resource, format!("{what} could not be checked: {cause}"), fix)
     }

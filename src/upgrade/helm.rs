@@ -7,10 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::GzDecoder;
 use serde::Deserialize;
 
-use super::yaml;
 use crate::api::Reason;
 use crate::cluster::{Cluster, Pager, Request};
-use crate::plan::remedy::Blocker;
+use crate::manifest::yaml;
+use crate::model::remedy::Blocker;
 
 const MOST_BYTES: u64 = 64 << 20;
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::api::PRODUCT;
-use crate::plan::owners::{Operation, Owner};
+use crate::model::owners::{Operation, Owner};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

@@ -5,17 +5,14 @@ mod edit;
 mod editor;
 mod finding;
 mod helm;
-mod input;
 mod installer;
 mod prepare;
 mod release;
 mod rescue;
 mod steps;
-mod yaml;
 
 pub use checks::{Checker, Question};
 pub use finding::{Finding, Severity};
-pub use input::InputError;
 pub use installer::Method;
 pub use prepare::{Prepared, prepare};
 pub use release::Release;
@@ -24,8 +21,8 @@ pub use steps::Terms;
 
 use crate::api::Report;
 use crate::migrate::Options;
-use crate::plan::remedy::Blocker;
-use crate::plan::target::Target;
+use crate::model::remedy::Blocker;
+use crate::model::target::Target;
 
 /// Whoever runs a repair: shows its migrations, and answers for the user.
 pub trait Operator {

@@ -8,9 +8,9 @@ use super::{Operator, editor};
 use crate::api::{Phase, Report};
 use crate::cluster::Endpoint;
 use crate::migrate::{Options, each_object};
-use crate::plan::object::Object;
-use crate::plan::remedy::Blocker;
-use crate::plan::target::Target;
+use crate::model::object::Object;
+use crate::model::remedy::Blocker;
+use crate::model::target::Target;
 
 #[derive(Default)]
 pub struct Prepared {

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::input::{self, InputError, Place};
 use super::installer::LAST_APPLIED;
-use super::yaml::Manifest;
 use crate::api::EDIT_ANNOTATION;
-use crate::plan::crd::{Crd, Definition};
-use crate::plan::text;
+use crate::manifest::input::{self, InputError, Place};
+use crate::manifest::yaml::Manifest;
+use crate::model::crd::{Crd, Definition};
+use crate::model::text;
 
 pub const V1: &str = "apiextensions.k8s.io/v1";
 const V1BETA1: &str = "apiextensions.k8s.io/v1beta1";
@@ -101,7 +101,7 @@ impl ReleaseCrd {
                 let rank = |version: &&mut Value| {
                     (
                         version["served"] == true,
-                        kube::core::Version::parse(version["name"].as_str().unwrap_or_default()).priority(),
+                        crate::model::version::priority(version["name"].as_str().unwrap_or_default()),
                     )
                 };
                 versions

@@ -15,11 +15,11 @@ use super::steps::Terms;
 use crate::api::{Phase, Reason, Report};
 use crate::cluster::{Endpoint, crds};
 use crate::migrate::{Engine, Options, each_object};
-use crate::plan::crd::Crd;
-use crate::plan::remedy::{self, Blocker};
-use crate::plan::reply::{ApiError, Kind};
-use crate::plan::target::Target;
-use crate::plan::text;
+use crate::model::crd::Crd;
+use crate::model::remedy::{self, Blocker};
+use crate::model::reply::{ApiError, Kind};
+use crate::model::target::Target;
+use crate::model::text;
 
 const POLL: Duration = Duration::from_millis(200);
 

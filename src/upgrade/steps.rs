@@ -8,10 +8,10 @@ use super::edit::{self, Edit};
 use super::installer::Installer;
 use crate::api::PRODUCT;
 use crate::migrate::Options;
-use crate::plan::crd::Crd;
-use crate::plan::owners::{Operation, Owner};
-use crate::plan::text::{self, shell_word};
-use crate::plan::{path, retire};
+use crate::model::crd::Crd;
+use crate::model::owners::{Operation, Owner};
+use crate::model::text::{self, shell_word};
+use crate::model::{path, retire};
 
 /// A longer patch is no use on a screen.
 const LONGEST_PATCH: usize = 4000;

@@ -8,11 +8,11 @@ use serde::de::DeserializeOwned;
 use super::Leaving;
 use crate::cluster::{Cluster, Pager, Request};
 use crate::migrate::Engine;
-use crate::plan::crd::Crd;
-use crate::plan::remedy::Blocker;
-use crate::plan::reply::ApiError;
-use crate::plan::text;
-use crate::plan::watches::Watches;
+use crate::model::crd::Crd;
+use crate::model::remedy::Blocker;
+use crate::model::reply::ApiError;
+use crate::model::text;
+use crate::model::watches::Watches;
 use crate::upgrade::finding::{Code, Finding, Severity};
 
 pub async fn check(engine: &Engine, leaving: &[Leaving]) -> Vec<Finding> {

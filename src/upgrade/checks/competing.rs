@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Subject;
 use crate::api::PRODUCT;
-use crate::plan::text;
+use crate::model::text;
 use crate::upgrade::finding::{Code, Finding, Severity};
 
 /// The managers that own a part of the spec other than a CA bundle.

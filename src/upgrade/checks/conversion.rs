@@ -6,9 +6,9 @@ use super::objects::Census;
 use super::{Checker, Repair, Subject, WHETHER_LOST, acceptance, tolerate};
 use crate::api::{Phase, Reason, Report};
 use crate::migrate::{Options, Reporter};
-use crate::plan::remedy::Blocker;
-use crate::plan::target::Target;
-use crate::plan::{path, text};
+use crate::model::remedy::Blocker;
+use crate::model::target::Target;
+use crate::model::{path, text};
 use crate::upgrade::finding::{Code, Finding, Severity};
 
 pub async fn check(

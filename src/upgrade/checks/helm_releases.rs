@@ -1,8 +1,8 @@
 //! `HelmReleaseStale`.
 
 use super::Leaving;
-use crate::plan::remedy::Blocker;
-use crate::plan::text::shell_word;
+use crate::model::remedy::Blocker;
+use crate::model::text::shell_word;
 use crate::upgrade::finding::{Code, Finding, Severity};
 use crate::upgrade::helm::Releases;
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use crate::plan::crd::Crd;
-use crate::plan::text;
+use crate::model::crd::Crd;
+use crate::model::text;
 use crate::upgrade::finding::{Code, Finding, Severity};
 use crate::upgrade::release::Release;
 

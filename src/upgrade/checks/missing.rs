@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::{Checker, Subject};
-use crate::plan::crd::Definition;
-use crate::plan::text;
+use crate::manifest::input::STDIN;
+use crate::model::crd::Definition;
+use crate::model::text;
 use crate::upgrade::finding::{Code, Finding, Severity};
-use crate::upgrade::input::STDIN;
 use crate::upgrade::release::ReleaseCrd;
 
 const NO_MATCHES: &str = "the operator fails with \"no matches for kind\"";

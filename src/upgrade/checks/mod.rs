@@ -27,10 +27,10 @@ use super::installer::{Installer, Method, Provenance};
 use super::release::{self, Release, ReleaseCrd};
 use crate::api::{PRODUCT, Reason};
 use crate::migrate::Engine;
-use crate::plan::crd::{Crd, Definition, Version};
-use crate::plan::owners::Owner;
-use crate::plan::path::{self, AcceptedLoss};
-use crate::plan::remedy::Blocker;
+use crate::model::crd::{Crd, Definition, Version};
+use crate::model::owners::Owner;
+use crate::model::path::{self, AcceptedLoss};
+use crate::model::remedy::Blocker;
 
 /// CRDs that are held in memory, parsed, at once.
 const AT_ONCE: usize = 8;

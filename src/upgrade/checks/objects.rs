@@ -8,10 +8,10 @@ use super::{Checker, Repair, Subject, tolerate};
 use crate::api::{PRODUCT, Reason};
 use crate::cluster::Endpoint;
 use crate::migrate::each_object;
-use crate::plan::object::Object;
-use crate::plan::remedy::{self, Blocker};
-use crate::plan::reply::Kind;
-use crate::plan::text;
+use crate::model::object::Object;
+use crate::model::remedy::{self, Blocker};
+use crate::model::reply::Kind;
+use crate::model::text;
 use crate::upgrade::edit::Edit;
 use crate::upgrade::finding::{Code, Finding, Severity};
 

@@ -8,10 +8,10 @@ use super::{AT_ONCE, Leaving};
 use crate::api::Reason;
 use crate::cluster::{Endpoint, discovery};
 use crate::migrate::{Engine, each_object};
-use crate::plan::object::Object;
-use crate::plan::remedy::Blocker;
-use crate::plan::reply::Kind;
-use crate::plan::text;
+use crate::model::object::Object;
+use crate::model::remedy::Blocker;
+use crate::model::reply::Kind;
+use crate::model::text;
 use crate::upgrade::finding::{Code, Finding, Severity};
 
 const MOST_NAMED: usize = 10;

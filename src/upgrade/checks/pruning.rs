@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Checker, Repair, Subject, tolerate};
 use crate::cluster::Endpoint;
 use crate::migrate::each_object;
-use crate::plan::loss::{self, Lost, Through, View};
-use crate::plan::object::Object;
-use crate::plan::remedy::{self, Blocker};
-use crate::plan::schema::Schema;
-use crate::plan::{path, text};
+use crate::model::loss::{self, Lost, Through, View};
+use crate::model::object::Object;
+use crate::model::remedy::{self, Blocker};
+use crate::model::schema::Schema;
+use crate::model::{path, text};
 use crate::upgrade::edit::Edit;
 use crate::upgrade::finding::{Code, Finding, Severity};
 

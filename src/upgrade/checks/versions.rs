@@ -1,10 +1,9 @@
 //! `StoredVersionDropped`, `StorageVersionDropped` and `NoCommonVersion`.
 
-use kube::core::Version;
-
 use super::{Question, Repair, Subject, competing};
-use crate::plan::crd::Crd;
-use crate::plan::text;
+use crate::model::crd::Crd;
+use crate::model::text;
+use crate::model::version::{is_older, priority};
 use crate::upgrade::edit::{Edit, Move};
 use crate::upgrade::finding::{Code, Finding, Severity};
 use crate::upgrade::release;
@@ -13,7 +12,6 @@ pub fn check(question: &Question, subject: &Subject, repair: &mut Repair) -> Vec
     let (now, next) = (&subject.now.crd, &subject.next.crd);
     let blocker = |code, message: String, fix: String| Finding::new(code, Severity::Blocker, &now.name, message, fix);
     let storage = &now.storage_version;
-    let priority = |name: &str| Version::parse(name).priority();
     let shared = now.versions.iter().filter(|version| !subject.drops(&version.name));
     let Some(refuge) =
         shared.max_by_key(|version| (version.name == next.storage_version, version.served, priority(&version.name)))
@@ -83,10 +81,5 @@ pub fn check(question: &Question, subject: &Subject, repair: &mut Repair) -> Vec
 
 fn is_rollback(now: &Crd, storage: &str) -> bool {
     let was_storage = now.old_stored_versions().any(|version| version == storage);
-    was_storage
-        || match (Version::parse(storage), Version::parse(&now.storage_version)) {
-            // Such names tend to hold a date, as in v1api20220701.
-            (Version::Nonconformant(next), Version::Nonconformant(now)) => next < now,
-            (next, now) => next.generation() < now.generation(),
-        }
+    was_storage || is_older(storage, &now.storage_version)
 }

@@ -55,7 +55,7 @@ pub fn dates_changes(git_version: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::crd::Names;
+    use crate::model::crd::Names;
 
     #[test]
     fn a_server_is_judged_by_the_hash_that_it_publishes() {

@@ -153,7 +153,7 @@ pub(super) mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::plan::schema::tests::with_spec;
+    use crate::model::schema::tests::with_spec;
 
     pub fn owner(manager: &str, version: &str, spec: Value) -> Owner {
         let fields = Map::from_iter([("f:spec".to_owned(), spec)]);

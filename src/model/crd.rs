@@ -24,6 +24,7 @@ pub struct Crd {
     pub is_being_edited: bool,
     pub group: String,
     pub names: Names,
+    pub is_namespaced: bool,
     pub versions: Vec<Version>,
     pub storage_version: String,
     pub stored_versions: Vec<String>,
@@ -33,6 +34,18 @@ pub struct Crd {
     pub versions_changed: Option<Timestamp>,
     /// Equal for two reads that store objects alike: a digest of versions and conversion, `caBundle` aside.
     pub encoding: u64,
+    pub conditions: Vec<Condition>,
+}
+
+/// An entry of a CRD's `status.conditions`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -49,6 +62,7 @@ pub struct Version {
     pub name: String,
     pub served: bool,
     pub has_status: bool,
+    pub is_deprecated: bool,
 }
 
 impl Crd {
@@ -58,6 +72,10 @@ impl Crd {
 
     pub fn version(&self, name: &str) -> Option<&Version> {
         self.versions.iter().find(|version| version.name == name)
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.kind == kind)
     }
 
     pub fn version_names(&self) -> Vec<String> {
@@ -149,6 +167,8 @@ struct WireMetadata<'a> {
 struct WireSpec<'a> {
     group: String,
     names: Names,
+    #[serde(default)]
+    scope: String,
     #[serde(borrow)]
     versions: Vec<WireVersion<'a>>,
     #[serde(default)]
@@ -164,6 +184,8 @@ struct WireVersion<'a> {
     served: bool,
     #[serde(default)]
     storage: bool,
+    #[serde(default)]
+    deprecated: bool,
     #[serde(borrow)]
     schema: Option<WireSchema<'a>>,
     #[serde(default)]
@@ -176,15 +198,17 @@ struct WireSchema<'a> {
     root: Option<&'a RawValue>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct WireStatus {
+    conditions: Option<Vec<Condition>>,
     stored_versions: Option<Vec<String>>,
 }
 
 impl Wire<'_> {
     fn summary(self) -> Crd {
         let Self { metadata, mut spec, status } = self;
+        let status = status.unwrap_or_default();
         if let Some(Value::Object(client)) = spec.conversion.pointer_mut("/webhook/clientConfig") {
             client.remove("caBundle");
         }
@@ -211,6 +235,7 @@ impl Wire<'_> {
             labels: metadata.labels.unwrap_or_default(),
             group: spec.group,
             names: spec.names,
+            is_namespaced: spec.scope == "Namespaced",
             storage_version: spec
                 .versions
                 .iter()
@@ -224,9 +249,11 @@ impl Wire<'_> {
                     has_status: version.subresources["status"].is_object(),
                     name: version.name,
                     served: version.served,
+                    is_deprecated: version.deprecated,
                 })
                 .collect(),
-            stored_versions: status.and_then(|status| status.stored_versions).unwrap_or_default(),
+            stored_versions: status.stored_versions.unwrap_or_default(),
+            conditions: status.conditions.unwrap_or_default(),
             webhook: (spec.conversion["strategy"] == "Webhook")
                 .then(|| endpoint(&spec.conversion["webhook"]["clientConfig"])),
             encoding: encoding.finish(),

@@ -262,7 +262,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::plan::schema::tests::with_spec;
+    use crate::model::schema::tests::with_spec;
 
     fn lost(schema: &Schema, before: Value, after: Value, stored: Option<Value>) -> Vec<String> {
         let (before, after, stored) =

@@ -7,6 +7,7 @@ use super::owners::{Labels, Owner};
 use super::path::{self, AcceptedLoss};
 use super::remedy::{self, Blocker};
 use super::text;
+use super::version::priority;
 use crate::api::{Reason, Warning};
 
 /// How to learn what a rewrite would lose of an object stored at an old version.
@@ -101,7 +102,6 @@ impl Route {
 }
 
 pub fn labels(crd: &Crd, retire: &BTreeSet<String>) -> Labels {
-    let priority = |name: &str| kube::core::Version::parse(name).priority();
     let is_future = |name: &&String| {
         priority(name) > priority(&crd.storage_version)
             && !crd.stored_versions.contains(name)

@@ -1,0 +1,4 @@
+//! From files and stdin to Kubernetes objects with their places.
+
+pub mod input;
+pub mod yaml;
