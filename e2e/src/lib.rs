@@ -24,6 +24,7 @@ mod scratch;
 mod secrets;
 mod server;
 pub mod tools;
+mod viewer;
 mod wait;
 mod webhook;
 mod widgets;
