@@ -10,7 +10,7 @@ use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 use tokio_util::task::AbortOnDropHandle;
@@ -21,9 +21,6 @@ use crate::model::crd::{Crd, History};
 use crate::model::reply::{ApiError, Kind};
 
 pub type Crds = BTreeMap<String, History>;
-
-/// The server sends a bookmark every minute, so a longer silence means a dead connection.
-const LONGEST_SILENCE: Duration = Duration::from_secs(150);
 
 #[derive(Clone)]
 pub struct Catalog {
@@ -104,12 +101,12 @@ impl Watcher {
     async fn run(mut self) {
         let mut delay = Duration::ZERO;
         loop {
-            let before = self.resource_version.clone();
+            let (before, opened) = (self.resource_version.clone(), Instant::now());
             let outcome = match self.watch().await {
                 Err(ApiError { kind: Kind::Expired(_) | Kind::Garbled, .. }) => self.list().await,
                 other => other,
             };
-            if before != self.resource_version {
+            if before != self.resource_version || (outcome.is_ok() && opened.elapsed() > Duration::from_secs(1)) {
                 delay = Duration::ZERO;
             }
             delay = (delay * 2).clamp(Duration::from_millis(200), Duration::from_secs(5));
@@ -140,19 +137,23 @@ impl Watcher {
 
     /// Returns `Ok` when the server ends the watch, as it does at `timeoutSeconds`.
     async fn watch(&mut self) -> Result<(), ApiError> {
-        let request =
-            crds::all().query("watch", "true").query("allowWatchBookmarks", "true").query("timeoutSeconds", "1800");
+        // An idle server sends nothing, not even bookmarks. So it is asked to end the watch, and only a silence
+        // that outlasts that end means a dead connection.
+        let patience = self.cluster.limits().request_timeout;
+        let seconds = patience.as_secs() + 1;
+        let longest_silence = Duration::from_secs(seconds) + patience;
+        let request = crds::all().query("watch", "true").query("allowWatchBookmarks", "true");
+        let request = request.query("timeoutSeconds", seconds.to_string());
         let request = request.query("resourceVersion", &self.resource_version);
         let broken = |cause: &dyn std::fmt::Display| ApiError::new(Kind::Unreachable, cause.to_string());
-        let opened = timeout(self.cluster.limits().request_timeout, self.cluster.open(&request)).await;
+        let opened = timeout(patience, self.cluster.open(&request)).await;
         let (head, body) = opened.map_err(|silence| broken(&silence))??.into_parts();
         self.is_live.store(head.status.is_success(), Ordering::Relaxed);
         let bytes = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
         let mut lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(64 << 20));
-        while let Some(line) = timeout(LONGEST_SILENCE, lines.next()).await.map_err(|silence| broken(&silence))? {
+        while let Some(line) = timeout(longest_silence, lines.next()).await.map_err(|silence| broken(&silence))? {
             let line = line.map_err(|error| broken(&error))?;
             if !head.status.is_success() {
-                self.cluster.renew_credentials(head.status == http::StatusCode::UNAUTHORIZED).await;
                 return Err(ApiError::from_reply(head.status.as_u16(), line.as_bytes()));
             }
             self.apply(&line)?;

@@ -1,6 +1,5 @@
-//! The connection: credentials, time limits, retries and pacing, under one `send`.
+//! Time limits, retries and pacing, under one `send`.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -8,15 +7,15 @@ use bytes::Bytes;
 use http::{HeaderValue, Method, Uri, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use jiff::Timestamp;
-use kube::client::{AuthError, Body};
-use kube::{Client, Config};
+use kube::Client;
+use kube::client::Body;
 use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::config::{ConfigError, ConfigSource};
+use super::connection::{Connection, no_reply};
 use super::pace::Pace;
 use super::{Request, retry};
-use crate::api::PRODUCT;
 use crate::model::duration;
 use crate::model::reply::{ApiError, Kind};
 
@@ -72,31 +71,10 @@ struct Shared {
     source: ConfigSource,
     limits: Limits,
     pace: Pace,
-    clients: Mutex<Clients>,
+    connection: Connection,
     git_version: std::sync::OnceLock<String>,
-}
-
-struct Clients {
-    config: Config,
-    main: Client,
-    probes: HashMap<Uri, Client>,
-    loaded: Instant,
     /// The `Date` of the latest reply, and when that came.
-    date: Option<(HeaderValue, Instant)>,
-}
-
-impl Clients {
-    fn new(mut config: Config) -> Result<Self, ConnectError> {
-        config.default_retry = false;
-        config.connect_timeout = Some(Duration::from_secs(10));
-        let agent = format!("{PRODUCT}/{}", env!("CARGO_PKG_VERSION"));
-        config.headers.extend(HeaderValue::from_str(&agent).map(|agent| (header::USER_AGENT, agent)));
-        let main = Client::try_from(config.clone()).map_err(|error| match error {
-            kube::Error::Auth(_) => ConnectError::Api(no_reply(&config.cluster_url, &error)),
-            _ => ConfigError::Unusable(error.to_string()).into(),
-        })?;
-        Ok(Self { config, main, probes: HashMap::new(), loaded: Instant::now(), date: None })
-    }
+    date: Mutex<Option<(HeaderValue, Instant)>>,
 }
 
 impl Cluster {
@@ -106,9 +84,10 @@ impl Cluster {
         struct Version {
             git_version: String,
         }
-        let clients = Mutex::new(Clients::new(source.load().await?)?);
+        let connection = Connection::open(&source).await?;
         let pace = Pace::new(limits.qps, limits.concurrency);
-        let cluster = Self(Arc::new(Shared { source, limits, pace, clients, git_version: std::sync::OnceLock::new() }));
+        let (git_version, date) = Default::default();
+        let cluster = Self(Arc::new(Shared { source, limits, pace, connection, git_version, date }));
         let version =
             cluster.send(&Request::get(["version"])).await.and_then(|reply| reply.json::<Version>()).map_err(
                 |error| match error.kind {
@@ -129,7 +108,7 @@ impl Cluster {
 
     /// The server's clock, by its latest reply. It may be up to a second behind, and is never ahead.
     pub fn server_time(&self) -> Option<Timestamp> {
-        let (date, received) = self.clients().date.clone()?;
+        let (date, received) = self.date().clone()?;
         jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()?.checked_add(received.elapsed()).ok()
     }
 
@@ -137,13 +116,18 @@ impl Cluster {
         self.0.limits
     }
 
+    /// The `--kubeconfig` and `--context` that this cluster was opened with.
+    pub fn source(&self) -> &ConfigSource {
+        &self.0.source
+    }
+
     /// The flags that chose this cluster, each after a space, so that a suggested command reaches the same one.
     pub fn flags(&self) -> String {
-        self.0.source.flags()
+        self.source().flags()
     }
 
     pub fn url(&self) -> Uri {
-        self.clients().config.cluster_url.clone()
+        self.0.connection.url.clone()
     }
 
     /// Sends a request until it succeeds, or another try is not worthwhile.
@@ -183,7 +167,6 @@ impl Cluster {
                 return Err(error);
             }
             tokio::time::sleep(retry_after + delays.next().unwrap_or_default()).await;
-            self.renew_credentials(error.kind == Kind::Unauthorized).await;
         }
     }
 
@@ -202,7 +185,7 @@ impl Cluster {
             })?;
             let body = body.to_bytes();
             if head.status.is_success() {
-                self.clients().date = head.headers.get(header::DATE).map(|date| (date.clone(), Instant::now()));
+                *self.date() = head.headers.get(header::DATE).map(|date| (date.clone(), Instant::now()));
                 return Ok(Response { body });
             }
             let seconds =
@@ -220,8 +203,7 @@ impl Cluster {
     /// Sends a request once, and leaves the reply's body to stream.
     pub(super) async fn open(&self, request: &Request) -> Result<http::Response<Body>, ApiError> {
         let built = request.build().map_err(|error| ApiError::new(Kind::BadRequest, error.to_string()))?;
-        let sent = async { self.client(request.probe.as_ref())?.send(built).await };
-        sent.await.map_err(|error| no_reply(&self.server(request), &error))
+        self.0.connection.send(built, request.probe.as_ref()).await
     }
 
     /// A client for kube-runtime and the Lease. It shares our credentials and time limit, and is never paced.
@@ -230,69 +212,18 @@ impl Cluster {
         let service = tower::service_fn(move |request: http::Request<Body>| {
             let cluster = cluster.clone();
             async move {
-                let client = cluster.client(None)?;
-                let response = timeout(cluster.0.limits.request_timeout, client.send(request)).await??;
-                cluster.renew_credentials(response.status() == http::StatusCode::UNAUTHORIZED).await;
-                Ok::<_, tower::BoxError>(response)
+                let response = timeout(cluster.0.limits.request_timeout, cluster.0.connection.send(request, None));
+                Ok::<_, tower::BoxError>(response.await??)
             }
         });
-        Client::new(service, self.clients().config.default_namespace.clone())
+        Client::new(service, self.0.connection.namespace.clone())
     }
 
     fn server(&self, request: &Request) -> Uri {
         request.probe.clone().unwrap_or_else(|| self.url())
     }
 
-    fn client(&self, probe: Option<&Uri>) -> kube::Result<Client> {
-        let mut clients = self.clients();
-        let Some(server) = probe else { return Ok(clients.main.clone()) };
-        if let Some(client) = clients.probes.get(server) {
-            return Ok(client.clone());
-        }
-        let mut config = clients.config.clone();
-        config.cluster_url = server.clone();
-        let client = Client::try_from(config)?;
-        clients.probes.insert(server.clone(), client.clone());
-        Ok(client)
-    }
-
-    /// Reads the kubeconfig again, and so runs its plugin again, after a refusal or once a plugin's certificate has expired.
-    pub(super) async fn renew_credentials(&self, were_refused: bool) {
-        {
-            let mut clients = self.clients();
-            let expired = clients.main.valid_until().is_some_and(|end| end <= Timestamp::now());
-            if !(were_refused || expired) || clients.loaded.elapsed() < Duration::from_millis(300) {
-                return;
-            }
-            clients.loaded = Instant::now();
-        }
-        // Someone may have switched the current context meanwhile: never follow to another cluster.
-        let config = self.0.source.load().await.ok().filter(|config| config.cluster_url == self.url());
-        if let Some(renewed) = config.and_then(|config| Clients::new(config).ok()) {
-            *self.clients() = renewed;
-        }
-    }
-
-    fn clients(&self) -> MutexGuard<'_, Clients> {
-        self.0.clients.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-fn no_reply(server: &Uri, error: &(dyn std::error::Error + 'static)) -> ApiError {
-    let chain = || std::iter::successors(Some(error), |error| error.source());
-    match chain().find_map(|error| error.downcast_ref::<AuthError>()) {
-        // Its own text has the plugin's output in it, and so perhaps a token.
-        Some(AuthError::AuthExecRun { cmd, out }) => {
-            let said = crate::model::text::clip(String::from_utf8_lossy(&out.stderr).trim(), 300);
-            ApiError::new(
-                Kind::Unauthorized,
-                format!("the kubeconfig's credential plugin {cmd} failed with {} {said}", out.status).trim(),
-            )
-        }
-        Some(AuthError::AuthExecParse(_)) => {
-            ApiError::new(Kind::Unauthorized, "the kubeconfig's credential plugin printed no valid credential")
-        }
-        Some(error) => ApiError::new(Kind::Unauthorized, error.to_string()),
-        None => ApiError::new(Kind::Unreachable, format!("cannot reach {server}: {}", chain().last().unwrap_or(error))),
+    fn date(&self) -> MutexGuard<'_, Option<(HeaderValue, Instant)>> {
+        self.0.date.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -4,10 +4,12 @@ use std::env;
 use std::path::PathBuf;
 
 use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::Kubeconfig;
 
+use super::kubeconfig;
 use crate::model::text;
 
+/// The flags that choose a cluster.
 #[derive(Clone, Debug, Default)]
 pub struct ConfigSource {
     pub kubeconfig: Option<PathBuf>,
@@ -28,41 +30,81 @@ pub enum ConfigError {
     InCluster(#[from] kube::config::InClusterError),
 }
 
-impl ConfigSource {
-    pub async fn load(&self) -> Result<Config, ConfigError> {
-        let paths = self.paths();
-        // Like kubectl, pass over the missing files of a list.
-        let present: Vec<&PathBuf> = paths.iter().filter(|path| path.exists()).collect();
-        if present.is_empty() {
-            let may_be_pod = self.kubeconfig.is_none() && self.context.is_none();
-            if may_be_pod && env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty()) {
-                return Ok(Config::incluster()?);
-            }
-            let paths: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
-            return Err(ConfigError::Missing(paths.join(" or ")));
-        }
-        let merged = present.into_iter().try_fold(Kubeconfig::default(), |merged, path| {
-            let next = Kubeconfig::read_from(path).and_then(|next| merged.merge(next));
-            next.map_err(|error| ConfigError::Unreadable { path: path.clone(), cause: headline(&error) })
-        })?;
+/// One context of a kubeconfig, or a pod's service account.
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub config: Config,
+    pub context: Option<String>,
+    pub user: Option<UserEntry>,
+}
 
-        let name = self.context.clone().or_else(|| merged.current_context.clone()).unwrap_or_default();
-        if merged.contexts.iter().all(|context| context.name != name) {
-            let known = text::list(merged.contexts.iter().map(|context| &context.name), 10);
-            let wanted = if name.is_empty() { "current context".to_owned() } else { format!("context {name:?}") };
-            return Err(ConfigError::NoContext {
-                wanted,
-                known: if known.is_empty() { "none".to_owned() } else { known },
-            });
+/// Where a user is defined, which is where its new tokens are saved.
+#[derive(Clone)]
+pub(super) struct UserEntry {
+    pub name: String,
+    pub file: PathBuf,
+}
+
+/// Several kubeconfig files as one. The first to define a name wins.
+#[derive(Default)]
+struct Merged {
+    kubeconfig: Kubeconfig,
+    users: Vec<UserEntry>,
+}
+
+impl ConfigSource {
+    /// The names of all contexts of the merged kubeconfig, sorted.
+    pub fn contexts(&self) -> Result<Vec<String>, ConfigError> {
+        Ok(self.merge()?.context_names())
+    }
+
+    pub(super) fn load(&self) -> Result<Settings, ConfigError> {
+        let may_be_pod = self.kubeconfig.is_none()
+            && self.context.is_none()
+            && env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty());
+        match self.merge() {
+            Err(ConfigError::Missing(_)) if may_be_pod => {
+                Ok(Settings { config: Config::incluster()?, context: None, user: None })
+            }
+            merged => merged?.select(self.context.as_deref()),
         }
-        let options = KubeConfigOptions { context: Some(name), ..KubeConfigOptions::default() };
-        Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| ConfigError::Unusable(headline(&error)))
+    }
+
+    /// The same context as `earlier`, as the files have it now. `None` if it is gone, or leads to another cluster.
+    pub(super) fn reload(&self, earlier: &Settings) -> Option<Settings> {
+        // A pipe can be read only once.
+        if self.paths().iter().any(|path| path.exists() && !path.is_file()) {
+            return None;
+        }
+        let settings = self.merge().ok()?.select(Some(earlier.context.as_ref()?)).ok()?;
+        (settings.config.cluster_url == earlier.config.cluster_url).then_some(settings)
     }
 
     pub(super) fn flags(&self) -> String {
         let kubeconfig = self.kubeconfig.as_ref().map(|path| path.to_string_lossy().into_owned());
         let flags = [("--kubeconfig", kubeconfig), ("--context", self.context.clone())];
         flags.into_iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", text::shell_word(&value?)))).collect()
+    }
+
+    fn merge(&self) -> Result<Merged, ConfigError> {
+        let paths = self.paths();
+        // Like kubectl, pass over the missing files of a list.
+        let present: Vec<&PathBuf> = paths.iter().filter(|path| path.exists()).collect();
+        if present.is_empty() {
+            let paths: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
+            return Err(ConfigError::Missing(paths.join(" or ")));
+        }
+        let mut merged = Merged::default();
+        for path in present {
+            let unreadable = |cause| ConfigError::Unreadable { path: path.clone(), cause };
+            for next in kubeconfig::read(path).map_err(|error| unreadable(error.to_string()))? {
+                let users =
+                    next.auth_infos.iter().map(|user| UserEntry { name: user.name.clone(), file: path.clone() });
+                merged.users.extend(users);
+                merged.kubeconfig = merged.kubeconfig.merge(next).map_err(|error| unreadable(error.to_string()))?;
+            }
+        }
+        Ok(merged)
     }
 
     fn paths(&self) -> Vec<PathBuf> {
@@ -74,7 +116,29 @@ impl ConfigSource {
     }
 }
 
-/// Below its first line, a YAML error quotes the file, which holds credentials.
-fn headline(error: &KubeconfigError) -> String {
-    error.to_string().lines().next().unwrap_or_default().to_owned()
+impl Merged {
+    fn context_names(&self) -> Vec<String> {
+        let mut names: Vec<_> = self.kubeconfig.contexts.iter().map(|context| context.name.clone()).collect();
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    /// As for kubectl, an empty name means the current context.
+    fn select(mut self, context: Option<&str>) -> Result<Settings, ConfigError> {
+        let wanted = context.filter(|name| !name.is_empty()).or(self.kubeconfig.current_context.as_deref());
+        let Some(found) = self.kubeconfig.contexts.iter().find(|context| Some(&*context.name) == wanted) else {
+            let known = self.context_names();
+            return Err(ConfigError::NoContext {
+                wanted: wanted.map_or_else(|| "current context".to_owned(), |name| format!("context {name:?}")),
+                known: if known.is_empty() { "none".to_owned() } else { text::list(known, 10) },
+            });
+        };
+        let user_name = found.context.as_ref().and_then(|context| context.user.as_ref());
+        let user = self.users.into_iter().find(|user| Some(&user.name) == user_name);
+        let context = Some(found.name.clone());
+        self.kubeconfig.current_context.clone_from(&context);
+        let config = Config::try_from(self.kubeconfig).map_err(|error| ConfigError::Unusable(error.to_string()))?;
+        Ok(Settings { config, context, user })
+    }
 }
