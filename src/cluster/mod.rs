@@ -17,6 +17,7 @@ mod request;
 mod retry;
 mod servers;
 mod tls;
+pub mod web;
 
 pub use admission::AdmissionRules;
 pub use catalog::{Catalog, Crds};

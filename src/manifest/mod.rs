@@ -1,4 +1,24 @@
-//! From files and stdin to Kubernetes objects with their places.
+//! From files, stdin, URLs, charts and kustomizations to Kubernetes objects with their places.
 
+mod document;
+mod download;
+mod error;
+mod events;
+mod folder;
 pub mod input;
+mod limits;
+mod reader;
+mod render;
+mod scalar;
+mod source;
+mod text;
 pub mod yaml;
+
+pub use document::{Document, Place, STDIN};
+pub use error::InputError;
+pub use render::{Chart, RenderContext};
+pub use source::{Source, read};
+pub use text::parse;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,58 @@
+//! A Kubernetes object in the input, and where it stands.
+
+use std::fmt;
+
+/// The file name that stands for stdin.
+pub const STDIN: &str = "-";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    /// As the user named it. A URL has lost its password and its query, which may hold a token.
+    pub file: String,
+    /// The line of the document's first key. In a chart or a kustomization, it counts in what was rendered.
+    pub line: Option<u64>,
+}
+
+impl Place {
+    /// A file as a whole.
+    pub fn of_file(file: &str) -> Self {
+        Self { file: file.to_owned(), line: None }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.file == STDIN { "stdin" } else { &self.file })?;
+        self.line.map_or(Ok(()), |line| write!(f, ", line {line}"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Document {
+    pub place: Place,
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub namespace: Option<String>,
+    /// The whole document, for a CRD or any other kind whose API group has a dot in it. It is kept as compact text,
+    /// because a parsed one takes ten times the memory.
+    pub json: Option<Box<str>>,
+    /// The path in the `# Source:` comment that Helm puts above it.
+    pub helm_source: Option<String>,
+    /// Helm runs a hook beside the release, and keeps it out of the release's stored manifest.
+    pub is_helm_hook: bool,
+    /// Whether `convert` could rewrite it.
+    pub is_local_file: bool,
+}
+
+impl Document {
+    /// A CRD that lacks its apiVersion counts, so that it is refused rather than passed over.
+    pub fn is_crd(&self) -> bool {
+        self.kind == "CustomResourceDefinition"
+            && (self.api_version.is_empty() || self.group_version().0 == "apiextensions.k8s.io")
+    }
+
+    pub fn group_version(&self) -> (&str, &str) {
+        self.api_version.rsplit_once('/').unwrap_or(("", &self.api_version))
+    }
+}
