@@ -16,6 +16,7 @@ pub mod route;
 pub mod schema;
 pub mod target;
 pub mod text;
+pub mod validate;
 pub mod version;
 pub mod watches;
 pub mod writes;

@@ -1,0 +1,80 @@
+//! An object's values as a rule sees them.
+
+use std::collections::HashMap;
+
+use base64::Engine;
+use kube::core::cel::cel::{Value as CelValue, functions};
+use serde_json::{Map, Value};
+
+use crate::model::validate::node::{Kind, Node, as_integer};
+
+/// `None` if some value in it is not of the type or format that the schema gives it.
+pub fn convert(node: &Node, value: &Value) -> Option<CelValue> {
+    if !node.has_type_of(value) {
+        return None;
+    }
+    match (value, &node.items) {
+        (Value::Object(fields), _) if node.kind == Kind::Object => object(node, fields),
+        (Value::Array(items), Some(item_node)) => {
+            items.iter().map(|item| convert(item_node, item)).collect::<Option<Vec<_>>>().map(CelValue::from)
+        }
+        (Value::Number(number), _) if node.kind == Kind::Number => number.as_f64().map(CelValue::Float),
+        (Value::String(text), _) if node.kind == Kind::String => string(text, node.format()),
+        _ => Some(untyped(value)),
+    }
+}
+
+fn object(node: &Node, fields: &Map<String, Value>) -> Option<CelValue> {
+    let mut converted = HashMap::with_capacity(fields.len());
+    for (key, value) in fields {
+        let field = match node.field(key) {
+            // A field that is null counts as absent. A map's entry does not.
+            _ if value.is_null() && node.map_values.is_none() => continue,
+            _ if node.is_resource && key == "metadata" => {
+                let names =
+                    ["name", "generateName"].into_iter().filter_map(|key| Some((key, untyped(value.get(key)?))));
+                names.collect::<HashMap<_, _>>().into()
+            }
+            Some(field) => convert(field, value)?,
+            None => untyped(value),
+        };
+        converted.insert(key.as_str(), field);
+    }
+    Some(converted.into())
+}
+
+fn string(text: &str, format: Option<&str>) -> Option<CelValue> {
+    match format {
+        Some("byte") => base64::engine::general_purpose::STANDARD.decode(text).ok().map(CelValue::from),
+        Some("date") => format!("{text}T00:00:00Z").parse().ok().map(CelValue::Timestamp),
+        Some("date-time") => text.parse().ok().map(CelValue::Timestamp),
+        Some("duration") => functions::duration(text.to_owned().into()).ok(),
+        _ => Some(text.into()),
+    }
+}
+
+fn untyped(value: &Value) -> CelValue {
+    match value {
+        Value::Null => CelValue::Null,
+        Value::Bool(flag) => CelValue::Bool(*flag),
+        Value::Number(number) => {
+            as_integer(value).map_or_else(|| CelValue::Float(number.as_f64().unwrap_or(f64::NAN)), CelValue::Int)
+        }
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(untyped).collect::<Vec<_>>().into(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, field)| (key.as_str(), untyped(field))).collect::<HashMap<_, _>>().into()
+        }
+    }
+}
+
+/// The field that a rule means by `max__dash__size`, or by `__namespace__` for a word that CEL reserves.
+pub fn unescape(name: &str) -> String {
+    const SIGNS: [(&str, &str); 4] =
+        [("__dash__", "-"), ("__dot__", "."), ("__slash__", "/"), ("__underscores__", "__")];
+    let unescaped = SIGNS.iter().fold(name.to_owned(), |name, (escaped, sign)| name.replace(escaped, sign));
+    match name.strip_prefix("__").and_then(|rest| rest.strip_suffix("__")) {
+        Some(reserved) if unescaped == name => reserved.to_owned(),
+        _ => unescaped,
+    }
+}

@@ -1,0 +1,148 @@
+//! The OpenAPI keywords that limit one value: enums, bounds, patterns, formats and their combinations.
+
+use jsonschema::{Draft, Keyword, ValidationError};
+use serde_json::{Map, Value};
+
+use super::node::{Kind, Node};
+use super::{format, pattern};
+use crate::model::text;
+
+pub const LOWER_BOUNDS: [&str; 4] = ["minimum", "minLength", "minItems", "minProperties"];
+pub const UPPER_BOUNDS: [&str; 4] = ["maximum", "maxLength", "maxItems", "maxProperties"];
+const OTHERS: [&str; 8] = ["enum", "pattern", "format", "multipleOf", "allOf", "anyOf", "oneOf", "not"];
+
+/// The most bytes of a rule that are shown.
+pub const LONGEST_RULE: usize = 200;
+
+type Test = Box<dyn Fn(&Value) -> bool + Send + Sync>;
+
+pub struct Constraint {
+    pub rule: String,
+    /// `None` if it cannot be compiled.
+    test: Option<Test>,
+}
+
+impl Constraint {
+    /// `None` if only the server can tell.
+    pub fn admits(&self, value: &Value) -> Option<bool> {
+        self.test.as_ref().map(|test| test(value))
+    }
+}
+
+/// The keywords of `node` that can refuse a value of the right type.
+pub fn keywords(node: &Node) -> impl Iterator<Item = (&'static str, &Value)> {
+    let names = LOWER_BOUNDS.into_iter().chain(UPPER_BOUNDS).chain(OTHERS);
+    names.filter_map(|name| Some((name, node.keywords.get(name)?))).filter(|(name, argument)| match *name {
+        "format" => argument.as_str().and_then(format::named).is_some(),
+        // Generators spell int-or-string out once more, as a choice of two types.
+        "anyOf" if node.kind == Kind::IntOrString => {
+            **argument != serde_json::json!([{"type": "integer"}, {"type": "string"}])
+        }
+        _ => argument.as_array().is_none_or(|list| !list.is_empty()),
+    })
+}
+
+/// The keyword that makes the bound `name` exclusive, if `node` sets it.
+pub fn exclusive_flag(node: &Node, name: &str) -> Option<&'static str> {
+    let flag = match name {
+        "minimum" => "exclusiveMinimum",
+        "maximum" => "exclusiveMaximum",
+        _ => return None,
+    };
+    (*node.keywords.get(flag)? == true).then_some(flag)
+}
+
+pub fn describe(node: &Node, name: &str, argument: &Value) -> String {
+    let name = exclusive_flag(node, name).unwrap_or(name);
+    let argument = match argument {
+        Value::String(text) => text.clone(),
+        Value::Number(number) => {
+            number.as_f64().filter(|_| number.is_f64()).map_or(number.to_string(), |n| n.to_string())
+        }
+        other => other.to_string(),
+    };
+    text::clip(&format!("{name}: {argument}"), LONGEST_RULE)
+}
+
+pub fn compile(node: &Node) -> Vec<Constraint> {
+    let compile_one = |(name, argument): (&str, &Value)| {
+        let test = match name {
+            "enum" => enum_test(argument),
+            "pattern" => pattern_test(argument),
+            "format" => Some(format_test(argument)),
+            _ => {
+                let mut schema = Map::from_iter([(name.to_owned(), argument.clone())]);
+                schema.extend(exclusive_flag(node, name).map(|flag| (flag.to_owned(), Value::Bool(true))));
+                json_schema_test(Value::Object(schema))
+            }
+        };
+        Constraint { rule: describe(node, name, argument), test }
+    };
+    keywords(node).map(compile_one).collect()
+}
+
+/// Equality, with `2.0` the same as `2`.
+pub fn is_same(one: &Value, other: &Value) -> bool {
+    one == other || ((one.is_f64() || other.is_f64()) && one.as_f64() == other.as_f64())
+}
+
+fn enum_test(argument: &Value) -> Option<Test> {
+    let options = argument.as_array()?.clone();
+    // The server finds null in no enum, not even in one that lists it.
+    Some(Box::new(move |value| !value.is_null() && options.iter().any(|option| is_same(option, value))))
+}
+
+fn pattern_test(argument: &Value) -> Option<Test> {
+    let regex = pattern::compile(argument.as_str()?)?;
+    Some(Box::new(move |value| value.as_str().is_none_or(|text| regex.is_match(text))))
+}
+
+fn format_test(argument: &Value) -> Test {
+    let format = argument.as_str().and_then(format::named);
+    Box::new(move |value| format.is_none_or(|format| format.admits(value)))
+}
+
+/// Kubernetes' dialect is draft 4, with Go's patterns and formats of its own.
+fn json_schema_test(mut schema: Value) -> Option<Test> {
+    rename_patterns(&mut schema);
+    let validator = jsonschema::options()
+        .with_draft(Draft::Draft4)
+        .offline()
+        .with_keyword("format", |_, argument, _| Ok(Box::new(OwnKeyword(format_test(argument)))))
+        .with_keyword(GO_PATTERN, |_, argument, _| match pattern_test(argument) {
+            Some(test) => Ok(Box::new(OwnKeyword(test))),
+            None => Err(ValidationError::schema("unsupported pattern")),
+        })
+        .build(&schema)
+        .ok()?;
+    Some(Box::new(move |value| value.is_null() || validator.is_valid(value)))
+}
+
+const GO_PATTERN: &str = "goPattern";
+
+/// Under its usual name, the library would refuse a pattern that is not also valid in JavaScript.
+fn rename_patterns(schema: &mut Value) {
+    match schema {
+        Value::Array(schemas) => schemas.iter_mut().for_each(rename_patterns),
+        Value::Object(keywords) => {
+            if keywords.get("pattern").is_some_and(Value::is_string) {
+                let pattern = keywords.remove("pattern");
+                keywords.insert(GO_PATTERN.to_owned(), pattern.into());
+            }
+            keywords.iter_mut().filter(|(name, _)| *name != "enum").for_each(|(_, inner)| rename_patterns(inner));
+        }
+        _ => {}
+    }
+}
+
+struct OwnKeyword(Test);
+
+impl<'i> Keyword<'i> for OwnKeyword {
+    fn validate(&self, value: &'i Value) -> Result<(), ValidationError<'i>> {
+        if self.0(value) { Ok(()) } else { Err(ValidationError::custom("refused")) }
+    }
+
+    fn is_valid(&self, value: &'i Value) -> bool {
+        self.0(value)
+    }
+}
