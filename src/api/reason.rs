@@ -45,6 +45,10 @@ pub enum Reason {
     TimedOut,
     Interrupted,
     VersionGone,
+    CorruptObject,
+    ListFiltered,
+    CrdNotServed,
+    UnfinishedEdit,
     BadInput,
 
     // Only ever warnings.
@@ -54,7 +58,7 @@ pub enum Reason {
     OwnershipDropped,
     GenerationRaised,
     UnknownVersion,
-    UnfinishedEdit,
+    OtherMigratorRunning,
 
     /// Read from a status that a later release wrote.
     #[serde(other)]

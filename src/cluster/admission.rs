@@ -33,24 +33,30 @@ impl AdmissionRules {
             self.list(&["v1"], "mutatingwebhookconfigurations"),
             self.list(&["v1", "v1beta1", "v1alpha1"], "mutatingadmissionpolicies"),
         )?;
+        // Policies are new, but every server has webhooks: a 404 for those comes from something in between.
+        let webhooks = webhooks.ok_or_else(|| ApiError::new(Kind::NotServed, "webhooks cannot be listed"))?;
         let of_webhooks = webhooks
             .iter()
             .flat_map(|configuration| items(&configuration["webhooks"]))
             .flat_map(|webhook| items(&webhook["rules"]));
         let of_policies =
-            policies.iter().flat_map(|policy| items(&policy["spec"]["matchConstraints"]["resourceRules"]));
+            policies.iter().flatten().flat_map(|policy| items(&policy["spec"]["matchConstraints"]["resourceRules"]));
         of_webhooks.chain(of_policies).map(|rule| Rule::deserialize(rule).map_err(super::client::garbled)).collect()
     }
 
-    /// Through the first of the versions that the server has. With none, the server has no such objects.
-    async fn list(&self, versions: &[&str], plural: &str) -> Result<Vec<Value>, ApiError> {
+    /// Through the first of the versions that the server has, if it has any.
+    async fn list(&self, versions: &[&str], plural: &str) -> Result<Option<Vec<Value>>, ApiError> {
+        #[derive(Deserialize)]
+        struct List {
+            items: Vec<Value>,
+        }
         for version in versions {
             match self.cluster.send(&Request::get(["apis", "admissionregistration.k8s.io", version, plural])).await {
                 Err(ApiError { kind: Kind::NotServed, .. }) => {}
-                other => return Ok(items(&other?.json::<Value>()?["items"]).cloned().collect()),
+                other => return Ok(Some(other?.json::<List>()?.items)),
             }
         }
-        Ok(Vec::new())
+        Ok(None)
     }
 }
 

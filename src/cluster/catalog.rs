@@ -1,8 +1,8 @@
 //! Every CRD, kept current by the process's one watch on them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
@@ -16,8 +16,9 @@ use tokio_util::io::StreamReader;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::client::garbled;
+use super::just_listed::{self, JustListed};
 use super::{Cluster, Pager, crds};
-use crate::model::crd::{Crd, History};
+use crate::model::crd::{Crd, Definition, History};
 use crate::model::reply::{ApiError, Kind};
 
 pub type Crds = BTreeMap<String, History>;
@@ -28,6 +29,7 @@ pub struct Catalog {
     /// Announces only new generations, or each of a thousand trims would wake a thousand migrations.
     generations: watch::Sender<()>,
     is_live: Arc<AtomicBool>,
+    just_listed: Arc<Mutex<JustListed>>,
     _watch: Arc<AbortOnDropHandle<()>>,
 }
 
@@ -37,7 +39,9 @@ impl Catalog {
         let (sender, crds) = watch::channel(Crds::new());
         let generations = watch::Sender::new(());
         let is_live = Arc::new(AtomicBool::new(true));
+        let just_listed = Arc::new(Mutex::new(JustListed::new()));
         let mut watcher = Watcher {
+            just_listed: just_listed.clone(),
             cluster: cluster.clone(),
             crds: sender,
             generations: generations.clone(),
@@ -45,7 +49,24 @@ impl Catalog {
             resource_version: String::new(),
         };
         watcher.list().await?;
-        Ok(Self { crds, generations, is_live, _watch: Arc::new(AbortOnDropHandle::new(tokio::spawn(watcher.run()))) })
+        let expiring = just_listed.clone();
+        let task = tokio::spawn(async move {
+            let expire = async {
+                tokio::time::sleep(just_listed::GOOD_FOR).await;
+                lock(&expiring).clear();
+            };
+            futures::join!(watcher.run(), expire);
+        });
+        Ok(Self { crds, generations, is_live, just_listed, _watch: Arc::new(AbortOnDropHandle::new(task)) })
+    }
+
+    /// This very revision of a CRD with its schemas, if it was listed moments ago and the watch has shown no later one.
+    pub fn take_just_listed(&self, crd: &Crd) -> Option<Definition> {
+        let listed = lock(&self.just_listed).take(&crd.name)?;
+        let latest = self.get(&crd.name)?.crd;
+        let is_latest =
+            listed.crd.resource_version == crd.resource_version && latest.resource_version == crd.resource_version;
+        (is_latest && self.is_live()).then_some(listed)
     }
 
     /// False from a failure of the watch until it is open again.
@@ -79,7 +100,12 @@ impl Catalog {
     }
 }
 
+fn lock(just_listed: &Mutex<JustListed>) -> MutexGuard<'_, JustListed> {
+    just_listed.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 struct Watcher {
+    just_listed: Arc<Mutex<JustListed>>,
     cluster: Cluster,
     crds: watch::Sender<Crds>,
     generations: watch::Sender<()>,
@@ -123,8 +149,9 @@ impl Watcher {
         let mut pager = Pager::new(&self.cluster, None);
         let mut first_version = None;
         while let Some(page) = pager.next(&crds::all().unpaced()).await? {
-            for crd in page.parsed(Crd::parse) {
+            for (crd, json) in page.parsed(Crd::parse).zip(&page.items) {
                 let crd = crd?;
+                lock(&self.just_listed).offer(&crd, json);
                 listed.insert(crd.name.clone(), History::record(self.crds.borrow().get(&crd.name), crd));
             }
             first_version.get_or_insert(page.resource_version);
@@ -149,6 +176,7 @@ impl Watcher {
         let opened = timeout(patience, self.cluster.open(&request)).await;
         let (head, body) = opened.map_err(|silence| broken(&silence))??.into_parts();
         self.is_live.store(head.status.is_success(), Ordering::Relaxed);
+        lock(&self.just_listed).is_watched = head.status.is_success();
         let bytes = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
         let mut lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(64 << 20));
         while let Some(line) = timeout(longest_silence, lines.next()).await.map_err(|silence| broken(&silence))? {

@@ -24,6 +24,8 @@ const FIRST_CONTACT: Duration = Duration::from_secs(4);
 
 /// A request that takes longer gives up its slot, or one resource behind a dead webhook would starve all others.
 const STUCK: Duration = Duration::from_secs(3);
+/// Sooner for a read, as the slots are there to spare the server our writes.
+const READ_STUCK: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -139,7 +141,8 @@ impl Cluster {
             let mut slot = if request.is_paced { Some(self.0.pace.admit().await) } else { None };
             let sent = Instant::now();
             let mut exchange = std::pin::pin!(self.exchange(request));
-            let reply = match timeout(STUCK, &mut exchange).await {
+            let stuck = if request.method == Method::GET { READ_STUCK } else { STUCK };
+            let reply = match timeout(stuck, &mut exchange).await {
                 Ok(reply) => reply,
                 Err(_) => {
                     slot = None;

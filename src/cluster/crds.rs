@@ -1,10 +1,11 @@
 //! Requests about CRDs.
 
+use serde::Serialize;
 use serde_json::json;
 
 use super::{Cluster, PatchKind, Request, Response};
 use crate::api::PRODUCT;
-use crate::model::crd::Crd;
+use crate::model::crd::{Condition, Crd};
 use crate::model::reply::{ApiError, Kind};
 
 const ROOT: [&str; 4] = ["apis", "apiextensions.k8s.io", "v1", "customresourcedefinitions"];
@@ -32,7 +33,27 @@ pub async fn set_stored_versions(
     versions: &[String],
     dry_run: bool,
 ) -> Result<(), ApiError> {
-    let body = json!({"metadata": {"resourceVersion": crd.resource_version}, "status": {"storedVersions": versions}});
+    set_status(cluster, crd, &StatusChange { stored_versions: Some(versions), conditions: None }, dry_run).await
+}
+
+/// The lists of a CRD's status that are to be replaced.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StatusChange<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stored_versions: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conditions: Option<Vec<Condition>>,
+}
+
+/// Conditional on the CRD being exactly as `crd` was read, so that no one else's condition is lost.
+pub async fn set_status(
+    cluster: &Cluster,
+    crd: &Crd,
+    change: &StatusChange<'_>,
+    dry_run: bool,
+) -> Result<(), ApiError> {
+    let body = json!({"metadata": {"resourceVersion": crd.resource_version}, "status": change});
     let request =
         Request::get(ROOT.into_iter().chain([&*crd.name, "status"])).query("fieldManager", PRODUCT).dry_run(dry_run);
     // Time spent in a queue is time for someone else to touch the CRD.

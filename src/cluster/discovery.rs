@@ -1,5 +1,7 @@
 //! The resources that the API server itself defines.
 
+use std::collections::BTreeSet;
+
 use futures::future::try_join_all;
 use serde::Deserialize;
 
@@ -52,9 +54,20 @@ struct GroupVersion {
     version: String,
 }
 
+pub struct Discovered {
+    pub resources: Vec<BuiltIn>,
+    /// The groups of which a version did not answer, so that `resources` may lack some of theirs.
+    pub unreadable: BTreeSet<String>,
+}
+
+/// The resources of [`discover`], for a caller that asks again when it misses one.
+pub async fn built_ins(cluster: &Cluster, wants_group: impl Fn(&str) -> bool) -> Result<Vec<BuiltIn>, ApiError> {
+    discover(cluster, wants_group).await.map(|discovered| discovered.resources)
+}
+
 /// What can be listed and patched in the wanted groups, each at its preferred version. A CRD's resource looks no different
 /// here, so the caller must rule those out.
-pub async fn built_ins(cluster: &Cluster, wants_group: impl Fn(&str) -> bool) -> Result<Vec<BuiltIn>, ApiError> {
+pub async fn discover(cluster: &Cluster, wants_group: impl Fn(&str) -> bool) -> Result<Discovered, ApiError> {
     let GroupList { groups } = cluster.send(&Request::get(["apis"])).await?.json()?;
     let named = groups
         .iter()
@@ -63,7 +76,12 @@ pub async fn built_ins(cluster: &Cluster, wants_group: impl Fn(&str) -> bool) ->
     let lists = try_join_all(wanted.iter().map(|(group, version)| resources(cluster, group, version))).await?;
 
     let mut found: Vec<BuiltIn> = Vec::new();
+    let mut unreadable = BTreeSet::new();
     for ((group, version), list) in wanted.into_iter().zip(lists) {
+        let Some(list) = list else {
+            unreadable.insert(group.to_owned());
+            continue;
+        };
         for resource in list.resources.into_iter().flatten() {
             let can = |verb| resource.verbs.iter().flatten().any(|known| known == verb);
             let is_new = found.iter().all(|known| known.group != group || known.names.plural != resource.name);
@@ -77,15 +95,16 @@ pub async fn built_ins(cluster: &Cluster, wants_group: impl Fn(&str) -> bool) ->
             }
         }
     }
-    Ok(found)
+    Ok(Discovered { resources: found, unreadable })
 }
 
-async fn resources(cluster: &Cluster, group: &str, version: &str) -> Result<ResourceList, ApiError> {
+/// `None` if that version does not answer.
+async fn resources(cluster: &Cluster, group: &str, version: &str) -> Result<Option<ResourceList>, ApiError> {
     let mut request = Request::get(endpoint::root(group, version));
     // Many a cluster has an aggregated API that has been down for months.
     request.outlasts_outage = false;
     match cluster.send(&request).await {
-        Err(ApiError { kind: Kind::Unavailable | Kind::NotServed, .. }) => Ok(ResourceList::default()),
-        other => other?.json(),
+        Err(ApiError { kind: Kind::Unavailable | Kind::NotServed, .. }) => Ok(None),
+        other => other?.json().map(Some),
     }
 }

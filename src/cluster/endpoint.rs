@@ -6,10 +6,9 @@ use super::{Cluster, PatchKind, Request};
 use crate::api::PRODUCT;
 use crate::model::crd::{Crd, Names};
 use crate::model::object::{Identity, Object};
-use crate::model::owners::Owner;
 use crate::model::reply::ApiError;
 use crate::model::target::BuiltIn;
-use crate::model::writes::Write;
+use crate::model::writes::{Change, Write};
 
 // No plain JSON as a fallback: a Secret's data must not reach us by accident.
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
@@ -23,15 +22,6 @@ pub struct Endpoint {
     plural: String,
     kind: String,
     metadata_only: bool,
-}
-
-/// A write that changes no value.
-#[derive(Clone, Copy)]
-pub struct Change<'a> {
-    pub write: Write,
-    pub on_status: bool,
-    /// New `managedFields`, for a patch on the main resource.
-    pub owners: Option<&'a [Owner]>,
 }
 
 /// The path of a group's version.
@@ -91,6 +81,17 @@ impl Endpoint {
     /// Conditional on the resourceVersion, so no other write is overwritten, and on the uid, without which an apply would
     /// bring a deleted object back.
     pub async fn write(&self, id: &Identity, change: Change<'_>, dry_run: bool) -> Result<Object, ApiError> {
+        self.write_as(PRODUCT, id, change, dry_run).await
+    }
+
+    /// The same, as another field manager.
+    pub async fn write_as(
+        &self,
+        manager: &str,
+        id: &Identity,
+        change: Change<'_>,
+        dry_run: bool,
+    ) -> Result<Object, ApiError> {
         let mut body = json!({"metadata": {"uid": id.uid, "resourceVersion": id.resource_version}});
         let kind = match change.write {
             Write::Patch => PatchKind::Merge,
@@ -105,7 +106,7 @@ impl Endpoint {
             body["metadata"]["managedFields"] = json!(owners);
         }
         let request =
-            self.object(id, change.on_status).query("fieldManager", PRODUCT).dry_run(dry_run).patch(kind, &body);
+            self.object(id, change.on_status).query("fieldManager", manager).dry_run(dry_run).patch(kind, &body);
         self.cluster.send(&request).await?.parse(Object::parse)
     }
 }

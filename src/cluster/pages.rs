@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 
 use super::client::garbled;
 use super::{Cluster, Request};
+use crate::model::listing::PageCounts;
 use crate::model::reply::{ApiError, Kind};
 
 const FIRST_ITEMS: usize = 20;
@@ -13,6 +14,25 @@ const MOST_ITEMS: usize = 200;
 const AIM_BYTES: usize = 1 << 20;
 /// A page that turns out longer is abandoned, and asked for again with fewer items.
 const MOST_BYTES: usize = 12 << 20;
+const MOST_EXPIRIES: u32 = 5;
+
+/// Whether a list showed every object that the API server counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Coverage {
+    Complete,
+    Filtered,
+}
+
+impl Coverage {
+    pub fn require_complete(self) -> Result<(), ApiError> {
+        match self {
+            Self::Complete => Ok(()),
+            Self::Filtered => {
+                Err(ApiError::new(Kind::Filtered, "a LIST shows fewer objects than the API server holds"))
+            }
+        }
+    }
+}
 
 pub struct Page {
     pub items: Vec<Box<RawValue>>,
@@ -20,9 +40,15 @@ pub struct Page {
     pub next: Option<String>,
     pub remaining: Option<u64>,
     pub resource_version: String,
+    limit: usize,
 }
 
 impl Page {
+    fn counts(&self) -> PageCounts {
+        let (limit, items) = (self.limit as u64, self.items.len() as u64);
+        PageCounts { limit, items, is_last: self.next.is_none(), remaining: self.remaining }
+    }
+
     pub fn parsed<'a, T>(
         &'a self,
         parse: impl Fn(&'a [u8]) -> serde_json::Result<T>,
@@ -38,11 +64,13 @@ pub struct Pager {
     token: Option<String>,
     limit: usize,
     is_done: bool,
+    /// How many objects are left from this place on, if the page before it told.
+    remaining: Option<u64>,
 }
 
 impl Pager {
     pub fn new(cluster: &Cluster, token: Option<String>) -> Self {
-        Self { cluster: cluster.clone(), token, limit: FIRST_ITEMS, is_done: false }
+        Self { cluster: cluster.clone(), token, limit: FIRST_ITEMS, is_done: false, remaining: None }
     }
 
     pub async fn next(&mut self, list: &Request) -> Result<Option<Page>, ApiError> {
@@ -56,9 +84,56 @@ impl Pager {
 
     /// Fetches the page at this place without moving on.
     pub async fn peek(&mut self, list: &Request) -> Result<Page, ApiError> {
+        let mut expiries = 0;
+        loop {
+            match self.fetch(list.clone(), self.limit).await {
+                // The offered token goes on in a newer snapshot. Whatever that misses was written after we began.
+                Err(ApiError { kind: Kind::Expired(offered), .. }) if expiries < MOST_EXPIRIES => {
+                    expiries += 1;
+                    (self.token, self.remaining) = (offered, None);
+                }
+                Err(error) if error.kind == Kind::Oversized && self.shrink() => {}
+                other => return other,
+            }
+        }
+    }
+
+    /// The same, for a list with no selector. Also tells whether something on the way has hidden objects from the page.
+    pub async fn peek_counted(&mut self, list: &Request) -> Result<(Page, Coverage), ApiError> {
+        let mut expiries = 0;
+        loop {
+            let page = self.peek(list).await?;
+            match self.hides_objects(list, &page).await {
+                Ok(true) => return Ok((page, Coverage::Filtered)),
+                Ok(false) => return Ok((page, Coverage::Complete)),
+                Err(ApiError { kind: Kind::Expired(_), .. }) if expiries < MOST_EXPIRIES => expiries += 1,
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    async fn hides_objects(&self, list: &Request, page: &Page) -> Result<bool, ApiError> {
+        if page.next.is_some() || self.remaining.is_some() {
+            return Ok(page.counts().hides_objects(self.remaining));
+        }
+        // A last page carries no count, so a page of one item is asked for. It is of the same snapshot, or a create in
+        // between would look like a hidden object.
+        let same_snapshot = match self.token {
+            Some(_) => list.clone(),
+            None => {
+                list.clone().query("resourceVersion", &page.resource_version).query("resourceVersionMatch", "Exact")
+            }
+        };
+        let total = self.fetch(same_snapshot, 1).await?.counts().total();
+        Ok(total.is_none() || page.counts().hides_objects(total))
+    }
+
+    async fn fetch(&self, list: Request, limit: usize) -> Result<Page, ApiError> {
         #[derive(Deserialize)]
         struct List {
             metadata: ListMeta,
+            /// Null is an empty list, but a reply that lacks the key is no list at all.
+            #[serde(deserialize_with = "Option::deserialize")]
             items: Option<Vec<Box<RawValue>>>,
         }
         #[derive(Deserialize)]
@@ -70,31 +145,21 @@ impl Pager {
             #[serde(default)]
             resource_version: String,
         }
-        let mut expiries = 0;
-        loop {
-            let mut request = list.clone().query("limit", self.limit.to_string());
-            if let Some(token) = &self.token {
-                request = request.query("continue", token);
-            }
-            if self.limit > 1 {
-                request.most_bytes = MOST_BYTES;
-            }
-            match self.cluster.send(&request).await {
-                Ok(response) => {
-                    let List { metadata, items } = response.json()?;
-                    let next = metadata.next.filter(|token| !token.is_empty());
-                    let (remaining, resource_version) = (metadata.remaining_item_count, metadata.resource_version);
-                    return Ok(Page { items: items.unwrap_or_default(), next, remaining, resource_version });
-                }
-                // The offered token goes on in a newer snapshot. Whatever that misses was written after we began.
-                Err(ApiError { kind: Kind::Expired(offered), .. }) if expiries < 5 => {
-                    expiries += 1;
-                    self.token = offered;
-                }
-                Err(error) if error.kind == Kind::Oversized && self.shrink() => {}
-                Err(error) => return Err(error),
-            }
+        let mut request = list.query("limit", limit.to_string());
+        if let Some(token) = &self.token {
+            request = request.query("continue", token);
         }
+        if limit > 1 {
+            request.most_bytes = MOST_BYTES;
+        }
+        let List { metadata, items } = self.cluster.send(&request).await?.json()?;
+        Ok(Page {
+            items: items.unwrap_or_default(),
+            next: metadata.next.filter(|token| !token.is_empty()),
+            remaining: metadata.remaining_item_count,
+            resource_version: metadata.resource_version,
+            limit,
+        })
     }
 
     pub fn advance(&mut self, page: &Page) {
@@ -102,7 +167,7 @@ impl Pager {
         if let Some(limit) = (AIM_BYTES * page.items.len()).checked_div(bytes) {
             self.limit = limit.clamp(2, MOST_ITEMS);
         }
-        self.is_done = page.next.is_none();
+        (self.is_done, self.remaining) = (page.next.is_none(), page.remaining);
         self.token.clone_from(&page.next);
     }
 

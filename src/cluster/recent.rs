@@ -20,6 +20,8 @@ impl<T> Recent<T> {
         if let Some((_, value)) = last.as_ref().filter(|(began, _)| *began >= since) {
             return value.clone();
         }
+        // Callers that were started together get to ask before the read begins, so that one serves them all.
+        tokio::task::yield_now().await;
         let began = Instant::now();
         last.insert((began, Arc::new(read.await))).1.clone()
     }

@@ -23,7 +23,9 @@ pub fn is_worthwhile(kind: &Kind, failures: u32, elapsed: Duration, patience: Du
         Kind::ServerError => briefly(9),
         Kind::Unauthorized | Kind::ConversionUnreachable => briefly(6),
         Kind::AdmissionUnreachable => briefly(4),
-        Kind::ConversionRefused | Kind::ConversionBroken => briefly(2),
+        // A dropped connection takes the requests of other objects with it.
+        Kind::ConversionBroken => briefly(3),
+        Kind::ConversionRefused => briefly(2),
         _ => false,
     }
 }

@@ -52,7 +52,12 @@ impl Servers {
         for server in &self.addresses {
             let mut request = Request::get(["metrics"]).accept("text/plain");
             request.probe = Some(server.clone());
-            watches.add_page(&String::from_utf8_lossy(&self.cluster.send(&request).await?.body));
+            let reply = self.cluster.send(&request).await?;
+            let page = String::from_utf8_lossy(&reply.body);
+            if !page.contains("apiserver_longrunning_") {
+                return Err(ApiError::new(Kind::Garbled, "the API server's /metrics do not tell of open watches"));
+            }
+            watches.add_page(&page);
         }
         Ok(watches)
     }

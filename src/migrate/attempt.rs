@@ -1,18 +1,17 @@
 //! One try at one object: rehearse, compare, back up, write.
 
-use super::compare::{self, Comparison, is_refusal};
-use super::rewrite::{Attempt, Job, Rewriter, Scope, Setback};
+use super::compare::{self, Comparison};
+use super::rewrite::{Attempt, AttemptError, ObjectRewrite, Rewriter, Scope};
 use crate::api::Reason;
 use crate::cluster::Change;
 use crate::model::loss::{self, Through, View};
 use crate::model::object::Object;
 use crate::model::owners;
 use crate::model::remedy::Blocker;
-use crate::model::reply::{ApiError, Kind};
 use crate::model::schema::Schema;
-use crate::model::writes::{Plan, Write};
+use crate::model::writes::{self, Next, Plan, Step, Write};
 
-impl Job<'_> {
+impl ObjectRewrite<'_> {
     /// Keeps the identity and owners of `object` in step with each write.
     pub async fn attempt(&mut self, object: &mut Object) -> Attempt<()> {
         let route = self.rewriter.route;
@@ -20,37 +19,45 @@ impl Job<'_> {
         if self.is_encoded && plan.relabelled.is_none() {
             return Ok(());
         }
-        let relabelled = plan.relabelled.as_ref().map(|relabelled| relabelled.owners.as_slice());
-        let patch = Change { write: Write::Patch, on_status: plan.on_status, owners: relabelled };
-        let apply = Change { write: Write::Apply, on_status: false, owners: None };
-        let first = if plan.first == Write::Patch { patch } else { apply };
+        let (mut step, mut first_error) = (Step::First, None);
+        loop {
+            let error = match self.take(step, object, &plan).await {
+                Ok(()) => None,
+                Err(AttemptError::Api(error)) => Some(error),
+                Err(other) => return Err(other),
+            };
+            let needs_encoding = !self.is_encoded && self.rewriter.scope == Scope::Everything;
+            let answer = error.as_ref().map_or(Ok(()), |error| Err(&error.kind));
+            let failure = match plan.next(step, answer, needs_encoding) {
+                Next::Send(next) => {
+                    (step, first_error) = (next, error);
+                    continue;
+                }
+                Next::Done => None,
+                Next::Fail => error,
+                Next::FailAsRefused => first_error,
+                Next::FailAsUnfit => return Err(unfit(&plan).into()),
+            };
+            return failure.map_or(Ok(()), |error| Err(AttemptError::Api(error)));
+        }
+    }
 
+    /// Every write passes through here, so none goes unrehearsed, and none comes before the check for loss.
+    async fn take(&mut self, step: Step, object: &mut Object, plan: &Plan) -> Attempt<()> {
+        let change = plan.change(step);
         // Admission goes first, or its changes would show in the comparison as the conversion's.
-        let mut outcome = self.rehearse(object, first, &plan).await;
-        if let Err(Setback::Blocked(blocker)) = outcome {
-            return Err(blocker.into());
+        let rehearsed = match self.rehearse(object, change, plan).await {
+            Err(blocked @ AttemptError::Blocked(_)) => return Err(blocked),
+            other => other,
+        };
+        if step == Step::First {
+            // A failed check must not look like a refused write, which another write would follow.
+            self.check_and_save(object).await.map_err(|error| match error {
+                AttemptError::Api(error) => AttemptError::CheckFailed(error),
+                other => other,
+            })?;
         }
-        self.check_and_save(object).await?;
-        if let Ok(rehearsed) = outcome {
-            outcome = self.write(object, first, rehearsed, &plan).await.map(|()| None);
-        }
-        let is_patch_due = first.write == Write::Apply && relabelled.is_some();
-        match outcome {
-            Err(Setback::Api(refusal)) if is_refusal(&refusal) && !self.is_encoded => {
-                self.write_status(object, first, refusal, &plan).await
-            }
-            Err(Setback::Api(ApiError { kind: Kind::Untyped, .. })) if plan.violation.is_some() => {
-                Err(unfit(&plan).into())
-            }
-            // An apply fails if it cannot convert the object to each owner's version. With new labels, a patch need not.
-            Ok(_) | Err(Setback::Api(ApiError { kind: Kind::Untyped | Kind::ConversionRefused, .. }))
-                if is_patch_due =>
-            {
-                let rehearsed = self.rehearse(object, patch, &plan).await?;
-                self.write(object, patch, rehearsed, &plan).await
-            }
-            other => other.map(drop),
-        }
+        self.write(object, change, rehearsed?, plan).await
     }
 
     async fn check_and_save(&mut self, object: &Object) -> Attempt<()> {
@@ -61,7 +68,7 @@ impl Job<'_> {
             let is_doubted = scope == Scope::StaleOwners || options.force;
             let hints: Vec<_> = route.labels.stale(&object.owners).filter(|_| is_doubted).collect();
             for owner in hints.iter().filter(|owner| route.unreadable.contains(owner.version())) {
-                route.unseen_loss(owner, &options.accepted).map_or(Ok(()), Err)?;
+                route.unseen_loss(owner, options.route_request()).map_or(Ok(()), Err)?;
                 self.notes.add(
                     Reason::LossUnchecked,
                     [format!("a field owner names {}, which is not served", owner.version())],
@@ -69,7 +76,7 @@ impl Job<'_> {
             }
             let is_named = |name: &str| hints.iter().any(|owner| owner.version() == name);
             let sources =
-                route.sources.iter().filter(|source| source.is_suspect || is_named(&source.version.name)).collect();
+                route.sources.iter().filter(|source| source.may_be_stored || is_named(&source.version.name)).collect();
             let comparison =
                 Comparison { cluster: &engine.cluster, route, options, object, may_mutate: self.may_mutate };
             original = comparison.run(sources, &self.views, &mut self.notes).await?;
@@ -77,7 +84,7 @@ impl Job<'_> {
         if let Some(backup) = options.backup.as_ref().filter(|_| !self.is_saved && !options.dry_run) {
             let (value, lost) = original
                 .map_or_else(|| (object.value.clone(), Vec::new()), |original| (original.object.value, original.lost));
-            backup.save(value, lost).await.map_err(Setback::Halted)?;
+            backup.save(value, lost).await.map_err(AttemptError::Halted)?;
             self.is_saved = true;
         }
         Ok(())
@@ -96,7 +103,8 @@ impl Job<'_> {
         if !(self.may_mutate || (is_patch && plan.patch_is_risky)) {
             return Ok(None);
         }
-        let after = self.rewriter.whole.write(&object.id, change, true).await?;
+        let after =
+            self.rewriter.whole.write_as(&writes::unused_manager(&object.owners), &object.id, change, true).await?;
         if owners::were_wiped(change.owners.unwrap_or(&object.owners), &after.owners) {
             return Err(unfit(plan).into());
         }
@@ -119,7 +127,12 @@ impl Job<'_> {
         let dry_run = self.rewriter.options.dry_run;
         let after = match rehearsed.filter(|_| dry_run) {
             Some(after) => after,
-            None => self.rewriter.metadata.write(&object.id, change, dry_run).await?,
+            None => {
+                self.rewriter
+                    .metadata
+                    .write_as(&writes::unused_manager(&object.owners), &object.id, change, dry_run)
+                    .await?
+            }
         };
         // In a dry run, the apply that would spare the generation has not happened.
         let follows_dry_apply = dry_run && self.is_encoded;
@@ -142,39 +155,13 @@ impl Job<'_> {
                 "Have each owner apply it again, with --force-conflicts"
             };
             let message = format!("the API server dropped its managedFields on a write. {state}");
-            return Err(Setback::Harmed(Blocker::new(Reason::OwnershipAtRisk, message)));
+            return Err(AttemptError::Harmed(Blocker::new(Reason::OwnershipAtRisk, message)));
         }
         if let Some(relabelled) = plan.relabelled.as_ref().filter(|_| change.owners.is_some()) {
             self.notes.add(Reason::OwnershipDropped, relabelled.dropped.iter().cloned());
         }
         (object.id, object.generation, object.owners) = (after.id, after.generation, after.owners);
         Ok(())
-    }
-
-    /// `/status` re-encodes the whole object, but ignores new labels, and can change nothing outside `status`.
-    async fn write_status(
-        &mut self,
-        object: &mut Object,
-        refused: Change<'_>,
-        refusal: ApiError,
-        plan: &Plan,
-    ) -> Attempt<()> {
-        let can_help = self.rewriter.scope == Scope::Everything
-            && plan.can_apply
-            && self.rewriter.route.is_some_and(|route| route.write.has_status);
-        if !can_help {
-            return Err(Setback::Api(refusal));
-        }
-        let write = if object.owners.is_empty() { Write::Patch } else { Write::Apply };
-        match self.write(object, Change { write, on_status: !refused.on_status, owners: None }, None, plan).await {
-            Ok(()) if plan.relabelled.is_none() => Ok(()),
-            // As the object is encoded now, this only tells why its owners are stale.
-            Ok(()) => Err(Setback::Api(refusal)),
-            Err(Setback::Api(error)) if is_refusal(&error) || error.kind == Kind::Forbidden => {
-                Err(Setback::Api(refusal))
-            }
-            Err(other) => Err(other),
-        }
     }
 }
 

@@ -12,7 +12,7 @@ const SHARED_AFTER: u32 = 20;
 const NAMESPACES_TRIED: usize = 5;
 
 #[derive(Default)]
-pub struct Breaker {
+pub struct CircuitBreaker {
     streak: u32,
     has_succeeded: bool,
     given_up: BTreeSet<String>,
@@ -20,7 +20,7 @@ pub struct Breaker {
     cause: Option<Blocker>,
 }
 
-impl Breaker {
+impl CircuitBreaker {
     /// Whether a failure of this kind can be the cluster's rather than the object's.
     pub fn may_be_shared(reason: Reason) -> bool {
         matches!(reason, Reason::AdmissionUnavailable | Reason::RequestFailed | Reason::ConversionFailed)

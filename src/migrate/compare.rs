@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::value::RawValue;
 
 use super::Options;
-use super::rewrite::{Attempt, Setback};
+use super::rewrite::{Attempt, AttemptError};
 use super::tally::Notes;
 use crate::api::Reason;
 use crate::cluster::{Change, Cluster, Endpoint};
@@ -21,6 +21,15 @@ use crate::model::writes::Write;
 pub struct Original {
     pub object: Object,
     pub lost: Vec<String>,
+}
+
+/// What could be learned about the loss from one old version.
+enum LossCheck {
+    Checked(Differences),
+    /// The way back failed with this error, so only the two versions' views were compared.
+    CheckedOneWay(Differences, ApiError),
+    /// The way back failed with this error, and the storage version has no view to compare.
+    Unchecked(ApiError),
 }
 
 pub struct Comparison<'a> {
@@ -52,16 +61,14 @@ impl Comparison<'_> {
             };
             let view = match view {
                 Ok(view) if view.id == self.object.id => view,
-                Ok(_) => return Err(Setback::Changed),
-                Err(error) => {
-                    self.excuse(error, name, None, notes)?;
-                    continue;
-                }
+                Ok(_) => return Err(AttemptError::Changed),
+                // The server reads an object at the version that it is stored at with no conversion. So this one is
+                // stored at another, and has nothing to lose from here.
+                Err(error) if error.is_conversion() => continue,
+                Err(error) => return Err(error.into()),
             };
-            let lost = match self.differences(source, &endpoint, &view).await {
-                Ok(found) => judge(found, Reason::DataLoss, &self.options.accepted, notes)?,
-                Err(error) => self.excuse(error, name, Some(&view), notes).map(|()| Vec::new())?,
-            };
+            let check = self.check(source, &endpoint, &view).await?;
+            let lost = self.verdict(check, name, &view, notes)?;
             if original.as_ref().is_none_or(|best| lost.len() > best.lost.len()) {
                 original = Some(Original { object: view, lost });
             }
@@ -69,63 +76,99 @@ impl Comparison<'_> {
         Ok(original)
     }
 
-    async fn differences(&self, source: &Source, endpoint: &Endpoint, view: &Object) -> Result<Differences, ApiError> {
-        let before = View { value: &view.value, schema: self.route.definition.schema(&source.version.name) };
-        let storage = self.route.definition.storage_schema();
-        match source.check {
-            Check::Needless => Ok(Differences::default()),
-            Check::Views => Ok(loss::compare(before, &storage.stored(&self.object.value), Through::Pruning)),
-            Check::RoundTrip => {
-                // `/status` converts just the same, but is spared the admission of the main resource.
-                let has_status = source.version.has_status;
-                let trip =
-                    |on_status| endpoint.write(&view.id, Change { write: Write::Patch, on_status, owners: None }, true);
-                let mut on_status = self.may_mutate && has_status;
-                let after = match trip(on_status).await {
-                    Err(refusal) if has_status && is_refusal(&refusal) => {
-                        on_status = !on_status;
-                        trip(on_status).await.map_err(|error| match error.kind {
-                            Kind::Forbidden => refusal,
-                            _ => error,
-                        })
-                    }
-                    other => other,
-                }?;
-                let stored =
-                    View { value: &self.object.value, schema: self.route.definition.schema(&self.route.write.name) };
-                Ok(loss::compare(
-                    before,
-                    &after.value,
-                    Through::Conversion { stored, admission_too: self.may_mutate && !on_status },
-                ))
+    async fn check(&self, source: &Source, endpoint: &Endpoint, view: &Object) -> Result<LossCheck, ApiError> {
+        let definition = &self.route.definition;
+        let old = View { value: &view.value, schema: definition.schema(&source.version.name) };
+        let new = View { value: &self.object.value, schema: definition.schema(&self.route.write.name) };
+        let one_way = match source.check {
+            Check::Needless => return Ok(LossCheck::Checked(Differences::default())),
+            Check::Views => {
+                let stored = definition.storage_schema().stored(new.value);
+                return Ok(LossCheck::Checked(loss::compare(old, &stored, Through::Pruning)));
             }
+            Check::Webhook => self.route.is_direct().then(|| loss::between_versions(old, new)),
+        };
+        let one_way = match one_way {
+            Some(found) if found.all_stay_in_place() => return Ok(LossCheck::Checked(found)),
+            other => other,
+        };
+        match self.round_trip(source, endpoint, view).await {
+            Ok((after, admission_too)) => {
+                let through = Through::Conversion { stored: new, admission_too };
+                Ok(LossCheck::Checked(loss::compare(old, &after.value, through)))
+            }
+            Err(error) if error.is_conversion() || is_refusal(&error) => Ok(match one_way {
+                Some(found) => LossCheck::CheckedOneWay(found, error),
+                None => LossCheck::Unchecked(error),
+            }),
+            Err(error) => Err(error),
         }
     }
 
-    /// Lets a comparison fail only where the webhook cannot convert back, or where all loss is accepted anyway.
-    fn excuse(&self, error: ApiError, version: &str, view: Option<&Object>, notes: &mut Notes) -> Attempt<()> {
-        let values = &view.unwrap_or(self.object).value;
-        if error.kind == Kind::ConversionRefused {
-            notes.add(Reason::LossUnchecked, [format!("the conversion webhook does not convert back to {version}")]);
-        } else if is_refusal(&error) && self.options.accepted.is_everything() {
-            notes.add(Reason::LossUnchecked, [format!("a dry run through {version} is refused")]);
-        } else if let Some(Blocker { reason, message, .. }) =
-            remedy::for_object(&error, &self.object.id, Some(values)).filter(|_| is_refusal(&error))
-        {
-            return Err(Blocker::new(
-                reason,
-                format!("its check for loss, a dry run through {version}, fails: {message}"),
-            )
-            .into());
-        } else {
-            return Err(error.into());
+    /// The object after a dry run through the old version, and whether mutating admission may have touched it.
+    async fn round_trip(
+        &self,
+        source: &Source,
+        endpoint: &Endpoint,
+        view: &Object,
+    ) -> Result<(Object, bool), ApiError> {
+        // `/status` converts just the same, but is spared the admission of the main resource.
+        let has_status = source.version.has_status;
+        let trip = |on_status| endpoint.write(&view.id, Change { write: Write::Patch, on_status, owners: None }, true);
+        let mut on_status = self.may_mutate && has_status;
+        let after = match trip(on_status).await {
+            Err(refusal) if has_status && is_refusal(&refusal) => {
+                on_status = !on_status;
+                trip(on_status).await.map_err(|error| if error.kind == Kind::Forbidden { refusal } else { error })
+            }
+            other => other,
+        }?;
+        Ok((after, self.may_mutate && !on_status))
+    }
+
+    /// Blocks, or returns the paths whose loss is accepted.
+    fn verdict(
+        &self,
+        check: LossCheck,
+        version: &str,
+        view: &Object,
+        notes: &mut Notes,
+    ) -> Result<Vec<String>, Blocker> {
+        let accepted = &self.options.accepted;
+        let failed = |error: &ApiError| {
+            let said = error.without_values(Some(&view.value));
+            format!("its check for loss, a dry run through {version}, fails: {said}")
+        };
+        match check {
+            LossCheck::Checked(found) => judge(found, Reason::DataLoss, accepted, notes),
+            LossCheck::CheckedOneWay(found, error) => judge(found, Reason::DataLoss, accepted, notes).map_err(|loss| {
+                // Once the refusal is lifted, the way back may yet show that the values are kept.
+                let reason = match error.kind {
+                    Kind::Denied => Reason::AdmissionDenied,
+                    _ => Reason::DataLoss,
+                };
+                Blocker {
+                    reason,
+                    message: format!("{}. Going by the two versions alone, {loss}", failed(&error)),
+                    ..loss
+                }
+            }),
+            LossCheck::Unchecked(_) if accepted.is_everything() => {
+                notes.add(Reason::LossUnchecked, [format!("a dry run through {version} fails")]);
+                Ok(Vec::new())
+            }
+            LossCheck::Unchecked(error) => {
+                let storage = &self.route.crd().storage_version;
+                let message =
+                    format!("{}. Set served: true on {storage}, so that the two can be compared", failed(&error));
+                Err(Blocker::new(Reason::LossUnchecked, message))
+            }
         }
-        Ok(())
     }
 }
 
 /// Whether admission or validation said no, which they might not on the other subresource.
-pub fn is_refusal(error: &ApiError) -> bool {
+fn is_refusal(error: &ApiError) -> bool {
     matches!(error.kind, Kind::Denied | Kind::Invalid)
 }
 

@@ -4,22 +4,30 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::pin::Pin;
+use super::snapshot::CrdSnapshot;
 use super::{Engine, Options, Reporter, Stop};
 use crate::api::{FenceKind, Phase, Reason};
-use crate::model::fence::{self, Sight};
+use crate::model::fence::{self, ServerState};
 use crate::model::remedy::{self, Blocker};
 use crate::model::target::BuiltIn;
 
 const FIRST_POLL: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(2);
 
-/// Proof that every write from now on is encoded at the storage version. Only this module makes one.
-pub struct Fenced(FenceKind);
+/// Proof that every write of a resource from now on is encoded at the storage version. Only this module makes one.
+pub struct Fenced<'a, R> {
+    resource: &'a R,
+    kind: FenceKind,
+}
 
-impl Fenced {
+impl<'a, R> Fenced<'a, R> {
+    /// The resource, in the state that the fence was raised for.
+    pub fn resource(&self) -> &'a R {
+        self.resource
+    }
+
     pub fn kind(&self) -> FenceKind {
-        self.0
+        self.kind
     }
 }
 
@@ -32,26 +40,31 @@ pub enum Servers {
 }
 
 /// By a sample that began no earlier than `since`.
-pub async fn survey(pin: &Pin<'_>, since: Instant) -> Result<Servers, Blocker> {
-    let crd = &pin.crd;
+pub async fn survey(snapshot: &CrdSnapshot<'_>, since: Instant) -> Result<Servers, Blocker> {
+    let crd = &snapshot.crd;
     let version = crd.served().next().ok_or_else(remedy::no_served_version)?;
     let mut verdict = Servers::Current;
-    for sample in pin.engine.servers.sample(&crd.group, &version.name, &crd.names.plural, since).await? {
+    for sample in snapshot.engine.servers.sample(&crd.group, &version.name, &crd.names.plural, since).await? {
         match fence::judge(crd, &sample.published) {
-            Sight::Stale => return Ok(Servers::Stale(sample.server)),
-            Sight::Unknown => verdict = Servers::Unknown,
-            Sight::Current => {}
+            ServerState::Stale => return Ok(Servers::Stale(sample.server)),
+            ServerState::Unknown => verdict = Servers::Unknown,
+            ServerState::Current => {}
         }
     }
     Ok(verdict)
 }
 
 /// `is_recent` says that the CRD's date is not to be trusted, as something is known to have happened since.
-pub async fn raise(pin: &Pin<'_>, options: &Options, mut is_recent: bool, progress: &Reporter) -> Result<Fenced, Stop> {
+pub async fn raise<'a, 'e>(
+    snapshot: &'a CrdSnapshot<'e>,
+    options: &Options,
+    mut is_recent: bool,
+    progress: &Reporter,
+) -> Result<Fenced<'a, CrdSnapshot<'e>>, Stop> {
     let mut poll = FIRST_POLL;
-    let patience = Instant::now() + pin.engine.cluster.limits().retry_for;
+    let patience = Instant::now() + snapshot.engine.cluster.limits().retry_for;
     let servers = loop {
-        let servers = survey(pin, Instant::now()).await?;
+        let servers = survey(snapshot, Instant::now()).await?;
         let Servers::Stale(server) = servers else { break servers };
         if options.dry_run && Instant::now() > patience {
             let message =
@@ -59,14 +72,14 @@ pub async fn raise(pin: &Pin<'_>, options: &Options, mut is_recent: bool, progre
             return Err(Blocker::new(Reason::StaleServer, message).into());
         }
         is_recent = true;
-        wait_for_server(&server, &format!("the storage version {}", pin.crd.storage_version), &mut poll, progress)
+        wait_for_server(&server, &format!("the storage version {}", snapshot.crd.storage_version), &mut poll, progress)
             .await;
-        pin.confirm().await?;
+        snapshot.confirm().await?;
     };
 
-    let engine = pin.engine;
+    let engine = snapshot.engine;
     let (server_time, now) = (engine.cluster.server_time(), Instant::now());
-    let changed = pin.crd.versions_changed.filter(|_| fence::dates_changes(engine.cluster.git_version()));
+    let changed = snapshot.crd.versions_changed.filter(|_| fence::dates_changes(engine.cluster.git_version()));
     let dated = |wait| now + fence::remaining(wait, changed, server_time);
     let settled = match servers {
         Servers::Current if !is_recent => dated(engine.settle),
@@ -85,19 +98,20 @@ pub async fn raise(pin: &Pin<'_>, options: &Options, mut is_recent: bool, progre
         )
         .await;
     }
-    Ok(Fenced(match servers {
+    let kind = match servers {
         Servers::Current => engine.servers.kind(),
         _ => FenceKind::Sampled,
-    }))
+    };
+    Ok(Fenced { resource: snapshot, kind })
 }
 
 /// Nothing records when a built-in resource's encoding changed, so the servers must agree and the wait is in full.
-pub async fn raise_for_built_in(
+pub async fn raise_for_built_in<'a>(
     engine: &Engine,
-    resource: &BuiltIn,
+    resource: &'a BuiltIn,
     options: &Options,
     progress: &Reporter,
-) -> Result<Fenced, Blocker> {
+) -> Result<Fenced<'a, BuiltIn>, Blocker> {
     let mut poll = FIRST_POLL;
     loop {
         let samples =
@@ -109,7 +123,7 @@ pub async fn raise_for_built_in(
         let why = "requests that began before a change of key or version may still store the old one";
         wait(Instant::now() + engine.settle, Reason::Settling, why, progress).await;
     }
-    Ok(Fenced(engine.servers.kind()))
+    Ok(Fenced { resource, kind: engine.servers.kind() })
 }
 
 async fn wait_for_server(server: &str, what: &str, poll: &mut Duration, progress: &Reporter) {

@@ -1,52 +1,84 @@
-//! Looks, and changes nothing.
+//! Looks at objects, and changes none.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Engine, scan};
+use super::Engine;
+use super::scan::{self, ReadablePage};
 use crate::api::{PRODUCT, Phase, Reason, Report};
-use crate::cluster::{Cluster, Endpoint, Pager};
+use crate::cluster::{Cluster, Coverage, Endpoint, Pager};
 use crate::model::crd::Crd;
 use crate::model::object::Object;
+use crate::model::record::{Shown, Writers};
 use crate::model::remedy::{self, Blocker};
 use crate::model::reply::ApiError;
-use crate::model::retire::{self, Holders};
+use crate::model::retire::{self, StaleObjects};
 use crate::model::target::Target;
 use crate::model::text;
 
 /// Visits every object through the first of `endpoints` that can show it. Returns whether the first could show them all.
+/// If the list turns out to be filtered, it visits what it can see, and then fails.
 pub async fn each_object(
     cluster: &Cluster,
     endpoints: &[Endpoint],
     mut visit: impl FnMut(Object),
 ) -> Result<bool, ApiError> {
     let mut pager = Pager::new(cluster, None);
-    let mut all_as_asked = true;
+    let (mut all_as_asked, mut whole_list) = (true, Coverage::Complete);
     while !pager.is_done() {
-        let (page, index) = scan::readable_page(&mut pager, endpoints).await?;
-        all_as_asked &= index == 0;
+        let ReadablePage { page, coverage, is_as_asked } = scan::readable_page(&mut pager, endpoints).await?;
+        all_as_asked &= is_as_asked;
+        whole_list = whole_list.max(coverage);
         page.parsed(Object::parse).try_for_each(|object| object.map(&mut visit))?;
         pager.advance(&page);
     }
+    whole_list.require_complete()?;
     Ok(all_as_asked)
 }
 
-/// Which objects have field owners that name these versions, and whether every object can be read at the storage version.
-pub async fn holders(cluster: &Cluster, crd: &Crd, versions: &BTreeSet<String>) -> Result<(Holders, bool), Blocker> {
-    let endpoints: Vec<_> =
-        crd.served().map(|version| Endpoint::custom(cluster, crd, &version.name).metadata()).collect();
-    if endpoints.is_empty() {
-        return Err(remedy::no_served_version());
-    }
-    let mut holders = Holders::default();
-    let record = |object: Object| {
-        holders.record(&object.id, object.owners.iter().filter(|owner| versions.contains(owner.version())))
-    };
-    let converts =
-        each_object(cluster, &endpoints, record).await.map_err(|error| remedy::for_resource(error, Some(crd)))?;
-    Ok((holders, converts))
-}
-
 impl Engine {
+    /// Visits every object's metadata. Returns whether every object can be read at the storage version.
+    async fn scan_metadata(&self, crd: &Crd, mut visit: impl FnMut(Object)) -> Result<bool, Blocker> {
+        let endpoints: Vec<_> =
+            crd.served().map(|version| Endpoint::custom(&self.cluster, crd, &version.name).metadata()).collect();
+        if endpoints.is_empty() {
+            return Err(remedy::no_served_version());
+        }
+        let seen = AtomicU64::new(0);
+        let scan = each_object(&self.cluster, &endpoints, |object| {
+            seen.fetch_add(1, Ordering::Relaxed);
+            visit(object);
+        });
+        let scanned = self.turns.run(|| seen.load(Ordering::Relaxed), scan).await;
+        scanned.map_err(|error| remedy::for_resource(error, Some(crd)))
+    }
+
+    /// Which objects have field owners that name these versions, and whether every object can be read at the storage version.
+    pub(super) async fn stale_objects(
+        &self,
+        crd: &Crd,
+        versions: &BTreeSet<String>,
+    ) -> Result<(StaleObjects, bool), Blocker> {
+        let mut stale = StaleObjects::default();
+        let record = |object: Object| {
+            stale.record(&object.id, object.owners.iter().filter(|owner| versions.contains(owner.version())))
+        };
+        let converts = self.scan_metadata(crd, record).await?;
+        Ok((stale, converts))
+    }
+
+    /// Whether all `managedFields` name only versions that the CRD has. If so, that goes on the CRD's record.
+    pub async fn check_owners(&self, crd: &Crd) -> Result<bool, Blocker> {
+        let mut are_sound = true;
+        let check =
+            |object: Object| are_sound &= object.owners.iter().all(|owner| crd.version(owner.version()).is_some());
+        self.scan_metadata(crd, check).await?;
+        if are_sound {
+            self.remember(crd, Shown::OwnersChecked, &Writers::default()).await;
+        }
+        Ok(are_sound)
+    }
+
     /// Reads all the objects' metadata: one that is stored at a lost version shows only on its own page.
     pub async fn inspect(&self, target: &Target, retire: &BTreeSet<String>) -> Report {
         let mut report = target.report();
@@ -59,14 +91,27 @@ impl Engine {
             report.enter(Phase::Pending, Reason::NeedsMigration, message);
             return report;
         };
-        if crd.needs_migration() {
+        if let Some(blocker) = remedy::never_served(crd) {
+            blocker.mark(&mut report);
+            return report;
+        }
+        if crd.needs_trim() {
             let message =
                 format!("objects may be stored at {}. Run: {migrate}", text::list(crd.old_stored_versions(), 10));
+            report.enter(Phase::Pending, Reason::NeedsMigration, message);
+        } else if crd.other_migrator_failed() {
+            let message = format!(
+                "Kubernetes' own migrator failed, and it trims storedVersions even then, so objects may be stored at an old \
+                 version. Run: {migrate}"
+            );
             report.enter(Phase::Pending, Reason::NeedsMigration, message);
         } else {
             report.mark_current();
         }
 
+        if let Some(blocker) = remedy::unfinished_rescue(crd) {
+            blocker.aimed_at(&self.cluster.flags()).mark(&mut report);
+        }
         if crd.is_being_edited {
             report.warn(
                 Reason::UnfinishedEdit,
@@ -74,10 +119,9 @@ impl Engine {
             );
         }
 
-        let _turn = self.turns.acquire().await;
-        let mut named = Holders::default();
-        match holders(&self.cluster, crd, retire).await {
-            Ok((holders, true)) => named = holders,
+        let mut named = StaleObjects::default();
+        match self.stale_objects(crd, retire).await {
+            Ok((stale, true)) => named = stale,
             Ok((_, false)) => {
                 let message = format!(
                     "the conversion webhook fails for some objects. To have them named, run: {migrate} --dry-run"
@@ -95,9 +139,9 @@ impl Engine {
             Err(blocker) => blocker.aimed_at(&self.cluster.flags()).mark(&mut report),
         }
         report.objects.stale_owners =
-            retire.iter().filter_map(|version| named.of(version)).map(|holding| holding.objects).max().unwrap_or(0);
+            retire.iter().filter_map(|version| named.of(version)).map(|stale| stale.objects).max().unwrap_or(0);
         // While a migration is due anyway, it will repair the owners too.
-        let standing = if crd.needs_migration() { Holders::default() } else { named };
+        let standing = if crd.needs_migration() { StaleObjects::default() } else { named };
         retire::judge(&mut report, retire, &standing);
         report
     }

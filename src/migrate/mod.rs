@@ -1,4 +1,4 @@
-//! The one engine: pin, fence, scan, rewrite, trim. It knows no terminal, metric or StorageMigration.
+//! The one engine: fence, scan, rewrite, trim. It knows no terminal, metric or StorageMigration.
 
 mod attempt;
 mod backup;
@@ -7,12 +7,14 @@ mod compare;
 mod fence;
 mod inspect;
 mod pass;
-mod pin;
+mod remember;
 mod rewrite;
 mod run;
 mod scan;
+mod snapshot;
 mod tally;
 mod trim;
+mod turns;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -23,15 +25,16 @@ pub use inspect::each_object;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+use self::turns::Turns;
 use crate::api::{Checkpoint, Counts, CrdRevision, Report};
 use crate::cluster::{AdmissionRules, Catalog, Cluster, Servers};
 use crate::model::path::AcceptedLoss;
+use crate::model::record::Writers;
 use crate::model::remedy::Blocker;
 use crate::model::reply::ApiError;
-use crate::model::retire::Holders;
+use crate::model::retire::StaleObjects;
+use crate::model::route;
 
-/// Resources that are scanned at once. Waiting at the fence takes no turn.
-const PASSES_AT_ONCE: usize = 16;
 /// The JSON of all objects that are being rewritten at once. Parsed, it is several times as much.
 const BYTES_IN_FLIGHT: u32 = 6 << 20;
 
@@ -42,7 +45,8 @@ pub struct Engine {
     pub servers: Servers,
     admission: AdmissionRules,
     settle: Duration,
-    turns: Semaphore,
+    /// Waiting at the fence takes no turn.
+    turns: Turns,
     bytes: Semaphore,
 }
 
@@ -53,7 +57,7 @@ impl Engine {
             servers: Servers::new(&cluster, api_servers),
             admission: AdmissionRules::new(&cluster),
             settle,
-            turns: Semaphore::new(PASSES_AT_ONCE),
+            turns: Turns::new(),
             bytes: Semaphore::new(BYTES_IN_FLIGHT as usize),
             cluster,
         })
@@ -76,6 +80,17 @@ pub struct Options {
     pub resume: Option<Checkpoint>,
 }
 
+impl Options {
+    fn route_request(&self) -> route::Request<'_> {
+        route::Request {
+            force: self.force,
+            backs_up: self.backup.is_some(),
+            retire: &self.retire,
+            accepted: &self.accepted,
+        }
+    }
+}
+
 /// A migration's state, as it runs and when it has ended.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
@@ -90,6 +105,8 @@ pub struct Progress {
     /// The work that was really done: it only grows, and leaves out dry runs and what a checkpoint skipped.
     pub done: Counts,
     pub trims: u64,
+    /// Who wrote the old versions, as the objects told before they were relabelled.
+    pub writers: Writers,
 }
 
 pub type Reporter = tokio::sync::watch::Sender<Progress>;
@@ -97,7 +114,7 @@ pub type Reporter = tokio::sync::watch::Sender<Progress>;
 /// How a migration ended. Whether versions can be retired is for `model::retire` to judge from this.
 pub struct Outcome {
     pub report: Report,
-    pub holders: Holders,
+    pub holders: StaleObjects,
     pub crd: Option<CrdRevision>,
 }
 

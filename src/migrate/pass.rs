@@ -7,44 +7,49 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::sync::mpsc;
 
-use super::breaker::Breaker;
+use super::breaker::CircuitBreaker;
 use super::fence::Fenced;
 use super::rewrite::{Rewriter, Scope};
 use super::scan::{self, Batch, Listed};
 use super::tally::{Notes, Tally, Verdict};
 use super::{Engine, Options, Reporter};
-use crate::api::{Checkpoint, Counts, Failure, Phase, Reason};
-use crate::cluster::{Endpoint, Pager};
+use crate::api::{Checkpoint, Counts, Failure, Phase, Reason, Warning};
+use crate::cluster::{Coverage, Endpoint, Pager};
 use crate::model::remedy::{self, Blocker};
-use crate::model::retire::Holders;
+use crate::model::retire::StaleObjects;
 use crate::model::route::{Check, Route};
 use crate::model::target::BuiltIn;
 use crate::model::text;
 
 /// Proof that a complete pass, begun after the fence, left no object unaccounted for. Only this module makes one.
-pub struct CleanPass {
+pub struct CleanPass<'a, R> {
+    resource: &'a R,
     dry_run: bool,
+    pub summary: Summary,
 }
 
-impl CleanPass {
+impl<'a, R> CleanPass<'a, R> {
+    /// The resource, in the state that the fence was raised for.
+    pub fn resource(&self) -> &'a R {
+        self.resource
+    }
+
     pub fn is_dry_run(&self) -> bool {
         self.dry_run
     }
 }
 
-pub struct Finished {
+/// What a pass that reached the end of the list has found.
+pub struct Summary {
     pub objects: Counts,
-    pub holders: Holders,
+    pub stale: StaleObjects,
     first_failure: Option<Failure>,
-    scope: Scope,
-    dry_run: bool,
 }
 
-impl Finished {
-    /// `None` after a pass that only looked at field owners.
-    pub fn proof(&self) -> Result<Option<CleanPass>, Blocker> {
+impl Summary {
+    fn require_clean(self) -> Result<Self, Blocker> {
         if self.objects.failed == 0 {
-            return Ok((self.scope == Scope::Everything).then_some(CleanPass { dry_run: self.dry_run }));
+            return Ok(self);
         }
         let objects = text::count(self.objects.failed, "object");
         Err(match &self.first_failure {
@@ -107,7 +112,13 @@ impl<'a> Pass<'a> {
         }
     }
 
-    pub async fn rewrite_all(&self, _: &Fenced) -> Result<Finished, Blocker> {
+    pub async fn rewrite_all<'f, R>(&self, fenced: &Fenced<'f, R>) -> Result<CleanPass<'f, R>, Blocker> {
+        self.progress.send_modify(|progress| progress.report.fence = Some(fenced.kind()));
+        let summary = self.resume_or_sweep().await?.require_clean()?;
+        Ok(CleanPass { resource: fenced.resource(), dry_run: self.options.dry_run, summary })
+    }
+
+    async fn resume_or_sweep(&self) -> Result<Summary, Blocker> {
         let resume = self.progress.borrow().checkpoint.clone();
         if let Some(checkpoint) = resume {
             let had_failures = checkpoint.objects.failed > 0;
@@ -122,11 +133,11 @@ impl<'a> Pass<'a> {
     }
 
     /// For a CRD whose objects are all at the storage version already.
-    pub async fn repair_owners(&self) -> Result<Finished, Blocker> {
-        self.sweep(Scope::StaleOwners, None).await
+    pub async fn repair_owners(&self) -> Result<Summary, Blocker> {
+        self.sweep(Scope::StaleOwners, None).await?.require_clean()
     }
 
-    async fn sweep(&self, scope: Scope, resume: Option<Checkpoint>) -> Result<Finished, Blocker> {
+    async fn sweep(&self, scope: Scope, resume: Option<Checkpoint>) -> Result<Summary, Blocker> {
         let behind = resume.as_ref().map(|checkpoint| checkpoint.objects).unwrap_or_default();
         self.progress.send_modify(|progress| {
             let doing = match (scope, self.options.dry_run) {
@@ -139,7 +150,7 @@ impl<'a> Pass<'a> {
             progress.report.failures.clear();
             progress.checkpoint.clone_from(&resume);
         });
-        let rewriter = Rewriter::new(self.engine, self.route, self.options, &self.endpoint, scope);
+        let rewriter = Rewriter::new(self.engine, self.route, self.options, self.progress, &self.endpoint, scope);
         // The next page is fetched while this one is worked on.
         let (sender, batches) = mpsc::channel(1);
         let mut tally = Tally::default();
@@ -148,15 +159,20 @@ impl<'a> Pass<'a> {
             self.work(&rewriter, batches, behind, &mut tally),
         );
         self.progress.send_modify(|progress| {
-            progress.report.warnings =
-                self.route.iter().flat_map(|route| route.warnings.clone()).chain(tally.warnings()).collect();
+            progress.report.warnings = self.warnings(&tally);
             progress.report.failures.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
             progress.checkpoint.take_if(|_| ending.is_ok());
         });
-        ending?;
+        let (coverage, ()) = ending?;
+        coverage.require_complete()?;
         let report = &self.progress.borrow().report;
         let (objects, first_failure) = (report.objects, report.failures.first().cloned());
-        Ok(Finished { objects, holders: tally.holders, first_failure, scope, dry_run: self.options.dry_run })
+        Ok(Summary { objects, stale: tally.stale, first_failure })
+    }
+
+    fn warnings(&self, tally: &Tally) -> Vec<Warning> {
+        let of_route = |route: &Route| [route.crd().report().warnings, route.warnings.clone()].concat();
+        self.route.into_iter().flat_map(of_route).chain(tally.warnings()).collect()
     }
 
     /// Sends each page along with whether mutating admission may touch its objects.
@@ -165,12 +181,12 @@ impl<'a> Pass<'a> {
         scope: Scope,
         token: Option<String>,
         batches: mpsc::Sender<(Batch, bool)>,
-    ) -> Result<(), Blocker> {
+    ) -> Result<Coverage, Blocker> {
         let crd = self.route.map(Route::crd);
         let mut views = Vec::new();
         if let Some(route) = self.route.filter(|_| scope == Scope::Everything) {
             let wanted = route.sources.iter().filter(|source| {
-                source.is_suspect && (source.check != Check::Needless || self.options.backup.is_some())
+                source.may_be_stored && (source.check != Check::Needless || self.options.backup.is_some())
             });
             views
                 .extend(wanted.map(|source| Endpoint::custom(&self.engine.cluster, route.crd(), &source.version.name)));
@@ -178,11 +194,17 @@ impl<'a> Pass<'a> {
         let mut pager = Pager::new(&self.engine.cluster, token);
         let mut listed = self.progress.borrow().seen;
         let mut rules_age = Duration::from_secs(1);
+        let mut coverage = Coverage::Complete;
         while !pager.is_done() {
             let Ok(room) = batches.reserve().await else { break };
-            let batch = scan::batch(&mut pager, &self.listable, &views)
+            let mut batch = scan::batch(&mut pager, &self.listable, &views)
                 .await
                 .map_err(|error| remedy::for_resource(error, crd))?;
+            coverage = coverage.max(batch.coverage);
+            if coverage == Coverage::Filtered {
+                // A checkpoint would let the next pass skip the objects that are hidden behind it.
+                batch.next = None;
+            }
             listed += batch.objects.len() as u64;
             let remaining = batch.remaining.or(pager.is_done().then_some(0));
             self.progress.send_modify(|progress| progress.total = remaining.map(|remaining| listed + remaining));
@@ -191,7 +213,7 @@ impl<'a> Pass<'a> {
             rules_age = Duration::from_secs(10);
             room.send((batch, may_mutate));
         }
-        Ok(())
+        Ok(coverage)
     }
 
     async fn work(
@@ -204,10 +226,16 @@ impl<'a> Pass<'a> {
         let mut pages: BTreeMap<u64, OpenPage> = BTreeMap::new();
         let (mut page, mut may_mutate) = (0, false);
         let mut queue = Vec::<Listed>::new().into_iter();
-        let mut breaker = Breaker::default();
+        let mut breaker = CircuitBreaker::default();
         let mut running = FuturesUnordered::new();
+        let (concurrency, mut has_answer) = (self.engine.cluster.limits().concurrency, false);
         loop {
-            let width = if breaker.is_tripped() { 1 } else { self.engine.cluster.limits().concurrency };
+            let width = match (breaker.is_tripped(), has_answer) {
+                (true, _) => 1,
+                // Its writes may all hang, so it takes only its share of the requests in flight until one has not.
+                (false, false) => concurrency.div_ceil(self.engine.turns.running().max(1)),
+                (false, true) => concurrency,
+            };
             for listed in queue.by_ref().take(width.saturating_sub(running.len())) {
                 let spared = breaker.spares(listed.json.get());
                 running.push(async move {
@@ -228,6 +256,7 @@ impl<'a> Pass<'a> {
                 else => return breaker.conclude().inspect_err(|_| self.report_once()),
             };
 
+            has_answer |= matches!(verdict, Verdict::Stored { .. });
             match &verdict {
                 Verdict::Stored { .. } => breaker.succeeded(),
                 Verdict::Failed(blocker) => breaker.failed(&id, blocker).inspect_err(|_| self.report_once())?,
@@ -255,7 +284,7 @@ impl<'a> Pass<'a> {
                 if let Some(token) = passed.filter(|_| rewriter.scope == Scope::Everything && !self.options.dry_run) {
                     let crd = self.route.map(|route| route.crd().revision());
                     progress.checkpoint = Some(Checkpoint { crd, generation: 0, token, objects: behind });
-                    progress.report.warnings = tally.warnings().collect();
+                    progress.report.warnings = self.warnings(tally);
                 }
             });
         }
@@ -263,7 +292,8 @@ impl<'a> Pass<'a> {
 
     /// A failure that all objects share is the resource's, and no list of objects adds to that.
     fn report_once(&self) {
-        self.progress
-            .send_modify(|progress| progress.report.failures.retain(|failure| !Breaker::may_be_shared(failure.reason)));
+        self.progress.send_modify(|progress| {
+            progress.report.failures.retain(|failure| !CircuitBreaker::may_be_shared(failure.reason))
+        });
     }
 }

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use serde_json::value::RawValue;
 
-use super::breaker::Breaker;
+use super::breaker::CircuitBreaker;
 use super::scan::Listed;
 use super::tally::{Notes, Verdict};
-use super::{BYTES_IN_FLIGHT, Engine, Options};
+use super::{BYTES_IN_FLIGHT, Engine, Options, Reporter};
 use crate::api::Reason;
 use crate::cluster::Endpoint;
 use crate::model::object::{Identity, Object};
-use crate::model::owners::Owner;
+use crate::model::owners::FieldManager;
 use crate::model::remedy::{self, Blocker};
 use crate::model::reply::{ApiError, Kind};
 use crate::model::route::Route;
@@ -25,10 +25,13 @@ pub enum Scope {
     StaleOwners,
 }
 
-pub enum Setback {
+pub enum AttemptError {
     /// Someone else wrote the object.
     Changed,
+    /// A write, or its rehearsal, failed.
     Api(ApiError),
+    /// A request of the check for loss failed.
+    CheckFailed(ApiError),
     Blocked(Blocker),
     /// A write did harm, so the object counts as failed although it is at the storage version.
     Harmed(Blocker),
@@ -36,9 +39,9 @@ pub enum Setback {
     Halted(Blocker),
 }
 
-pub type Attempt<T> = Result<T, Setback>;
+pub type Attempt<T> = Result<T, AttemptError>;
 
-impl From<ApiError> for Setback {
+impl From<ApiError> for AttemptError {
     fn from(error: ApiError) -> Self {
         match error.kind {
             // What a 404 means, only a GET of the main resource tells.
@@ -48,7 +51,7 @@ impl From<ApiError> for Setback {
     }
 }
 
-impl From<Blocker> for Setback {
+impl From<Blocker> for AttemptError {
     fn from(blocker: Blocker) -> Self {
         Self::Blocked(blocker)
     }
@@ -59,13 +62,14 @@ pub struct Rewriter<'a> {
     /// `None` for a built-in resource.
     pub route: Option<&'a Route>,
     pub options: &'a Options,
+    progress: &'a Reporter,
     pub whole: Endpoint,
     pub metadata: Endpoint,
     pub scope: Scope,
 }
 
 /// One object on its way.
-pub struct Job<'a> {
+pub struct ObjectRewrite<'a> {
     pub rewriter: &'a Rewriter<'a>,
     pub may_mutate: bool,
     pub views: HashMap<String, Box<RawValue>>,
@@ -80,10 +84,11 @@ impl<'a> Rewriter<'a> {
         engine: &'a Engine,
         route: Option<&'a Route>,
         options: &'a Options,
+        progress: &'a Reporter,
         endpoint: &Endpoint,
         scope: Scope,
     ) -> Self {
-        Self { engine, route, options, whole: endpoint.clone(), metadata: endpoint.metadata(), scope }
+        Self { engine, route, options, progress, whole: endpoint.clone(), metadata: endpoint.metadata(), scope }
     }
 
     /// An error ends the pass.
@@ -91,13 +96,19 @@ impl<'a> Rewriter<'a> {
         let Listed { json, is_as_asked, views } = listed;
         let weight = u32::try_from(json.get().len()).unwrap_or(u32::MAX).min(BYTES_IN_FLIGHT);
         let _room = self.engine.bytes.acquire_many(weight).await;
-        let mut job =
-            Job { rewriter: self, may_mutate, views, notes: Notes::default(), is_encoded: false, is_saved: false };
+        let mut rewrite = ObjectRewrite {
+            rewriter: self,
+            may_mutate,
+            views,
+            notes: Notes::default(),
+            is_encoded: false,
+            is_saved: false,
+        };
         let parsed = Object::parse(json.get().as_bytes());
         let (id, verdict) = match parsed {
             Ok(object) => {
                 drop(json);
-                (object.id.clone(), job.run(object, is_as_asked).await?)
+                (object.id.clone(), rewrite.run(object, is_as_asked).await?)
             }
             Err(_) => {
                 let message = "an object is not valid JSON, or is nested over 128 levels deep, so it cannot be checked. Edit or delete it";
@@ -105,15 +116,29 @@ impl<'a> Rewriter<'a> {
                 (id, Verdict::Failed(Blocker::new(Reason::LossUnchecked, message)))
             }
         };
-        Ok((id, verdict, job.notes))
+        Ok((id, verdict, rewrite.notes))
     }
 
-    fn stale(&self, owners: &[Owner]) -> Vec<Owner> {
+    fn stale(&self, owners: &[FieldManager]) -> Vec<FieldManager> {
         self.route.into_iter().flat_map(|route| route.labels.stale(owners)).cloned().collect()
+    }
+
+    /// Keeps who wrote an old version of the object, and when, as relabelling erases that.
+    fn keep_writers(&self, object: &Object, stale: &[FieldManager]) {
+        let created = || object.value["metadata"]["creationTimestamp"].as_str()?.parse().ok();
+        self.progress.send_if_modified(|progress| {
+            for owner in stale {
+                if let Some(time) = owner.time.or_else(created) {
+                    progress.writers.add(owner.version(), &owner.manager, time);
+                }
+            }
+            // Nobody waits for this.
+            false
+        });
     }
 }
 
-impl Job<'_> {
+impl ObjectRewrite<'_> {
     async fn run(&mut self, mut object: Object, is_as_asked: bool) -> Result<Verdict, Blocker> {
         let Rewriter { route, options, scope, .. } = *self.rewriter;
         if scope == Scope::StaleOwners && self.rewriter.stale(&object.owners).is_empty() {
@@ -127,7 +152,7 @@ impl Job<'_> {
         let needs_values = route.is_some() || self.may_mutate || options.backup.is_some();
         let reader = if needs_values { &self.rewriter.whole } else { &self.rewriter.metadata };
         let mut must_read = !is_as_asked || (route.is_none() && needs_values);
-        let mut setback = Setback::Changed;
+        let mut failure = AttemptError::Changed;
         for _ in 0..MOST_TRIES {
             if std::mem::replace(&mut must_read, true) {
                 match reader.get(&object.id).await {
@@ -140,42 +165,44 @@ impl Job<'_> {
                         return Ok(Verdict::Skipped);
                     }
                     Err(error) => {
-                        setback = Setback::Api(error);
+                        failure = AttemptError::Api(error);
                         break;
                     }
                 }
             }
-            let writers = self
-                .rewriter
-                .stale(&object.owners)
-                .into_iter()
-                .map(|owner| format!("{} at {}", owner.manager, owner.version()));
+            let stale = self.rewriter.stale(&object.owners);
+            self.rewriter.keep_writers(&object, &stale);
+            let writers = stale.iter().map(|owner| format!("{} at {}", owner.manager, owner.version()));
             self.notes.add(Reason::OldVersionWriters, writers);
             match self.attempt(&mut object).await {
                 Ok(()) => return Ok(self.done(&object, "the API server did not take the new labels")),
-                Err(Setback::Changed) => {}
+                Err(AttemptError::Changed) => {}
                 Err(other) => {
-                    setback = other;
+                    failure = other;
                     break;
                 }
             }
         }
 
-        let blocker = match setback {
-            Setback::Changed => Blocker::new(
+        let is_unchecked = matches!(failure, AttemptError::CheckFailed(_));
+        let blocker = match failure {
+            AttemptError::Changed => Blocker::new(
                 Reason::RequestFailed,
                 "every write met a conflict, as a client keeps writing the object. Migrate again",
             ),
             // A webhook may quote a Secret decoded, which no redaction would recognize.
-            Setback::Api(error) => remedy::for_object(&error, &object.id, route.map(|_| &object.value))
-                .ok_or_else(|| remedy::for_resource(error, route.map(Route::crd)))?,
-            Setback::Blocked(blocker) => blocker,
-            Setback::Harmed(blocker) => return Ok(Verdict::Failed(blocker)),
-            Setback::Halted(blocker) => return Err(blocker),
+            AttemptError::Api(error) | AttemptError::CheckFailed(error) => {
+                remedy::for_object(&error, &object.id, route.map(|_| &object.value))
+                    .ok_or_else(|| remedy::for_resource(error, route.map(Route::crd)))?
+            }
+            AttemptError::Blocked(blocker) => blocker,
+            AttemptError::Harmed(blocker) => return Ok(Verdict::Failed(blocker)),
+            AttemptError::Halted(blocker) => return Err(blocker),
         };
         // With only owners to repair, a refusal harms nothing. Loss does, and an outage is worth another try.
-        let is_refusal = !matches!(blocker.reason, Reason::DataLoss | Reason::LossUnchecked)
-            && !Breaker::may_be_shared(blocker.reason);
+        let is_loss = matches!(blocker.reason, Reason::DataLoss | Reason::LossUnchecked | Reason::BackupFailed)
+            || (blocker.reason == Reason::AdmissionDenied && !blocker.paths.is_empty());
+        let is_refusal = !is_loss && !is_unchecked && !CircuitBreaker::may_be_shared(blocker.reason);
         let only_owners_left = self.is_encoded || (scope == Scope::StaleOwners && is_refusal);
         Ok(if only_owners_left { self.done(&object, &blocker.message) } else { Verdict::Failed(blocker) })
     }
@@ -183,8 +210,9 @@ impl Job<'_> {
     /// The verdict on an object that is at the storage version. `cause` is why any of its owners are still stale.
     fn done(&mut self, object: &Object, cause: &str) -> Verdict {
         let stale = self.rewriter.stale(&object.owners);
-        let is_gone =
-            |owner: &&Owner| self.rewriter.route.is_some_and(|route| route.crd().version(owner.version()).is_none());
+        let is_gone = |owner: &&FieldManager| {
+            self.rewriter.route.is_some_and(|route| route.crd().version(owner.version()).is_none())
+        };
         if let Some(owner) = stale.iter().find(is_gone) {
             let message = format!(
                 "server-side apply fails, as a field owner names the removed {}, and that cannot be repaired: {cause}",

@@ -1,17 +1,22 @@
 //! One migration from end to end.
 
-use super::fence::Fenced;
-use super::pass::{Finished, Pass};
-use super::pin::Pin;
-use super::{Engine, Options, Outcome, Progress, Reporter, Stop, fence, inspect, trim};
+use std::time::Duration;
+
+use super::pass::{Pass, Summary};
+use super::snapshot::CrdSnapshot;
+use super::{Engine, Options, Outcome, Progress, Reporter, Stop, fence, trim};
 use crate::api::{CrdRevision, Phase, Reason, Report};
+use crate::model::crd::Crd;
+use crate::model::record::Shown;
 use crate::model::remedy::{self, Blocker};
-use crate::model::retire::Holders;
+use crate::model::retire::StaleObjects;
 use crate::model::route::Route;
 use crate::model::target::{BuiltIn, Target};
 use crate::model::text;
 
 const MOST_RESTARTS: u32 = 4;
+/// How often a long pass records who wrote the old versions, in case it is killed.
+const RECORD_EVERY: Duration = Duration::from_secs(30);
 
 impl Engine {
     /// Dropping the future stops the migration, and is safe at any instant.
@@ -38,14 +43,12 @@ impl Engine {
         resource: &BuiltIn,
         options: &Options,
         progress: &Reporter,
-    ) -> Result<Holders, Blocker> {
+    ) -> Result<StaleObjects, Blocker> {
         let fenced = fence::raise_for_built_in(self, resource, options, progress).await?;
-        let _turn = self.turns.acquire().await;
-        progress.send_modify(|progress| progress.report.fence = Some(fenced.kind()));
-        let finished = Pass::built_in(self, resource, options, progress).rewrite_all(&fenced).await?;
-        finished.proof()?;
-        conclude(progress, options, &finished);
-        Ok(finished.holders)
+        let pass = Pass::built_in(self, resource, options, progress);
+        let summary = self.turns.run(|| progress.borrow().seen, pass.rewrite_all(&fenced)).await?.summary;
+        conclude(progress, options, &summary);
+        Ok(summary.stale)
     }
 
     async fn migrate_crd(
@@ -53,35 +56,42 @@ impl Engine {
         name: &str,
         options: &Options,
         progress: &Reporter,
-    ) -> (Result<Holders, Blocker>, Option<CrdRevision>) {
+    ) -> (Result<StaleObjects, Blocker>, Option<CrdRevision>) {
         for restarts in 0..=MOST_RESTARTS {
-            let watched = Pin::as_watched(self, name).filter(|_| restarts == 0 && !options.after_own_edit);
-            let pin = match watched {
-                Some(pin) => pin,
-                None => match Pin::take(self, name).await {
-                    Ok(pin) => pin,
+            let watched = CrdSnapshot::as_watched(self, name).filter(|_| restarts == 0 && !options.after_own_edit);
+            let snapshot = match watched {
+                Some(snapshot) => snapshot,
+                None => match CrdSnapshot::take(self, name).await {
+                    Ok(snapshot) => snapshot,
                     Err(blocker) => return (Err(blocker), None),
                 },
             };
             progress.send_modify(|progress| {
-                progress.checkpoint.take_if(|checkpoint| restarts > 0 || checkpoint.crd != Some(pin.crd.revision()));
-                begin(progress, pin.crd.report(), restarts > 0);
+                progress
+                    .checkpoint
+                    .take_if(|checkpoint| restarts > 0 || checkpoint.crd != Some(snapshot.crd.revision()));
+                begin(progress, snapshot.crd.report(), restarts > 0);
             });
             let ending = tokio::select! {
-                ending = self.attempt(&pin, options, restarts > 0, progress) => ending,
-                () = pin.broken() => Err(Stop::Restart),
+                ending = self.attempt(&snapshot, options, restarts > 0, progress) => ending,
+                () = snapshot.changed() => Err(Stop::Restart),
+                never = self.keep_remembering(name, progress) => match never {},
             };
             match ending {
-                Ok(holders) => return (Ok(holders), Some(pin.crd.revision())),
+                Ok(stale) => return (Ok(stale), Some(snapshot.crd.revision())),
                 // A change of the CRD makes requests fail before the watch tells of it.
                 Err(Stop::Blocked(blocker))
-                    if blocker.reason.is_access() || !matches!(pin.confirm().await, Err(Stop::Restart)) =>
+                    if blocker.reason.is_access() || !matches!(snapshot.confirm().await, Err(Stop::Restart)) =>
                 {
-                    return (Err(blocker), Some(pin.crd.revision()));
+                    if blocker.reason != Reason::ServerUnavailable {
+                        self.remember_writers(name, progress).await;
+                    }
+                    return (Err(blocker), Some(snapshot.crd.revision()));
                 }
                 Err(_) => {}
             }
         }
+        self.remember_writers(name, progress).await;
         progress.send_modify(|progress| progress.checkpoint = None);
         let message = format!(
             "the pass had to start again {MOST_RESTARTS} times, as the CRD's versions or conversion keep changing, or cannot be watched. \
@@ -93,57 +103,104 @@ impl Engine {
 
     async fn attempt(
         &self,
-        pin: &Pin<'_>,
+        snapshot: &CrdSnapshot<'_>,
         options: &Options,
         is_restart: bool,
         progress: &Reporter,
-    ) -> Result<Holders, Stop> {
-        let crd = &pin.crd;
-        let rewrites_all = crd.needs_migration() || options.force;
+    ) -> Result<StaleObjects, Stop> {
+        let crd = &snapshot.crd;
+        if let Some(blocker) = obstacle(crd, options) {
+            return Err(blocker.into());
+        }
+        // In both cases, objects may be stored at a version that storedVersions does not list.
+        let has_unlisted = crd.rescued.iter().any(|version| !crd.stored_versions.contains(version));
+        let options =
+            &Options { force: options.force || has_unlisted || crd.other_migrator_failed(), ..options.clone() };
+        let rewrites_all = crd.needs_trim() || options.force;
         if !rewrites_all && crd.served().next().is_none() && options.retire.is_empty() {
-            pin.confirm().await?;
+            snapshot.confirm().await?;
             progress.send_modify(|progress| {
                 progress.report.warn(Reason::NoServedVersion, remedy::no_served_version().message);
                 progress.report.mark_current();
             });
-            return Ok(Holders::default());
+            return Ok(StaleObjects::default());
         }
-        let fenced = match rewrites_all {
-            true => Some(fence::raise(pin, options, is_restart || options.after_own_edit, progress).await?),
-            false => None,
-        };
 
-        let turn = self.turns.acquire().await;
-        let mut definition = pin.confirm().await?;
-        let last_read = definition.crd.clone();
-        // A trim by someone else since the pin proves nothing, and must not switch off the checks for loss.
-        definition.crd.stored_versions.clone_from(&crd.stored_versions);
-        let route = Route::plan(definition, options.force, &options.retire, &options.accepted)?;
-        progress.send_modify(|progress| progress.report.fence = fenced.as_ref().map(Fenced::kind));
-        let pass = Pass::custom(self, &route, options, progress);
-        let mut finished = match &fenced {
-            Some(fenced) => pass.rewrite_all(fenced).await?,
-            None => pass.repair_owners().await?,
-        };
-        let proof = finished.proof()?;
-        // A client that still writes an old version puts its label back behind the cursor.
-        if !options.retire.is_empty() && !options.dry_run && finished.objects.migrated > 0 {
-            finished.holders = inspect::holders(&self.cluster, crd, &options.retire).await?.0;
-        }
-        drop((turn, route));
-
-        if let Some(proof) = proof.filter(|_| crd.needs_migration()) {
-            let trimmed = trim::trim(pin, proof, last_read).await?;
-            if !options.dry_run {
-                progress.send_modify(|progress| {
-                    progress.trims += u64::from(trimmed);
-                    progress.report.stored_versions = vec![crd.storage_version.clone()];
-                });
+        let seen = || progress.borrow().seen;
+        let writers = || progress.borrow().writers.clone();
+        let summary = if rewrites_all {
+            let fenced = fence::raise(snapshot, options, is_restart || options.after_own_edit, progress).await?;
+            let pass = async {
+                let (route, read) = plan_route(snapshot, options).await?;
+                Ok::<_, Stop>((Pass::custom(self, &route, options, progress).rewrite_all(&fenced).await?, read))
+            };
+            let (mut proof, read) = self.turns.run(seen, pass).await?;
+            self.look_again(crd, options, &mut proof.summary).await?;
+            if crd.needs_migration() {
+                let trimmed = trim::trim(&proof, read, &writers()).await?;
+                if !options.dry_run {
+                    progress.send_modify(|progress| {
+                        progress.trims += u64::from(trimmed);
+                        progress.report.stored_versions = vec![crd.storage_version.clone()];
+                    });
+                }
+            } else if !options.dry_run {
+                self.remember(&read, Shown::AllRewritten, &writers()).await;
             }
-        }
-        conclude(progress, options, &finished);
-        Ok(finished.holders)
+            proof.summary
+        } else {
+            let pass = async {
+                let (route, read) = plan_route(snapshot, options).await?;
+                Ok::<_, Stop>((Pass::custom(self, &route, options, progress).repair_owners().await?, read))
+            };
+            let (mut summary, read) = self.turns.run(seen, pass).await?;
+            self.look_again(crd, options, &mut summary).await?;
+            if !options.dry_run {
+                self.remember(&read, Shown::OwnersChecked, &writers()).await;
+            }
+            summary
+        };
+        conclude(progress, options, &summary);
+        Ok(summary.stale)
     }
+
+    /// A client that still writes a version to retire puts its label back behind the cursor.
+    async fn look_again(&self, crd: &Crd, options: &Options, summary: &mut Summary) -> Result<(), Blocker> {
+        if !options.retire.is_empty() && !options.dry_run && summary.objects.migrated > 0 {
+            (summary.stale, _) = self.stale_objects(crd, &options.retire).await?;
+        }
+        Ok(())
+    }
+
+    async fn keep_remembering(&self, name: &str, progress: &Reporter) -> std::convert::Infallible {
+        loop {
+            tokio::time::sleep(RECORD_EVERY).await;
+            self.remember_writers(name, progress).await;
+        }
+    }
+
+    /// For a pass that has not ended clean. Until it has written an object, the objects still tell who wrote them.
+    async fn remember_writers(&self, name: &str, progress: &Reporter) {
+        let (written, writers) = (progress.borrow().done.migrated, progress.borrow().writers.clone());
+        if let Some(seen) = self.catalog.get(name).filter(|_| written > 0) {
+            self.remember(&seen.crd, Shown::Nothing, &writers).await;
+        }
+    }
+}
+
+/// What keeps a migration of this CRD from even beginning.
+fn obstacle(crd: &Crd, options: &Options) -> Option<Blocker> {
+    let is_the_rescue = options.after_own_edit && crd.rescued.is_subset(&options.retire);
+    remedy::never_served(crd).or_else(|| if is_the_rescue { None } else { remedy::unfinished_rescue(crd) })
+}
+
+/// Also returns the read of the CRD that the route was planned from.
+async fn plan_route(snapshot: &CrdSnapshot<'_>, options: &Options) -> Result<(Route, Crd), Stop> {
+    let mut definition = snapshot.definition().await?;
+    let read = definition.crd.clone();
+    // A trim by someone else since the snapshot proves nothing, and must not switch off the checks for loss.
+    definition.crd.stored_versions.clone_from(&snapshot.crd.stored_versions);
+    Ok((Route::plan(definition, options.route_request())?, read))
 }
 
 fn begin(progress: &mut Progress, mut report: Report, is_restart: bool) {
@@ -154,17 +211,18 @@ fn begin(progress: &mut Progress, mut report: Report, is_restart: bool) {
         checkpoint: progress.checkpoint.take(),
         done: progress.done,
         trims: progress.trims,
+        writers: std::mem::take(&mut progress.writers),
         ..Progress::default()
     };
 }
 
-fn conclude(progress: &Reporter, options: &Options, finished: &Finished) {
+fn conclude(progress: &Reporter, options: &Options, summary: &Summary) {
     progress.send_modify(|progress| {
         progress.checkpoint = None;
         let report = &mut progress.report;
         let would_trim = report.stored_versions.len() > 1;
-        if options.dry_run && (would_trim || finished.objects.migrated > 0) {
-            let objects = text::count(finished.objects.migrated, "object");
+        if options.dry_run && (would_trim || summary.objects.migrated > 0) {
+            let objects = text::count(summary.objects.migrated, "object");
             let trim = if would_trim { ", and trim storedVersions" } else { "" };
             report.enter(
                 Phase::Pending,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::value::RawValue;
 
-use crate::cluster::{Endpoint, Page, Pager};
+use crate::cluster::{Coverage, Endpoint, Page, Pager};
 use crate::model::object::Identity;
 use crate::model::reply::{ApiError, Kind};
 
@@ -21,16 +21,24 @@ pub struct Batch {
     pub objects: Vec<Listed>,
     pub next: Option<String>,
     pub remaining: Option<u64>,
+    pub coverage: Coverage,
 }
 
-/// The next page through the first of `endpoints` that can show it, and that one's index. One object that cannot be converted
+pub struct ReadablePage {
+    pub page: Page,
+    pub coverage: Coverage,
+    /// Whether it came through the first of the endpoints.
+    pub is_as_asked: bool,
+}
+
+/// The next page through the first of `endpoints` that can show it. One object that cannot be converted
 /// fails its whole page, but each can be read at the version that it is stored at, if need be on a page of its own.
-pub async fn readable_page(pager: &mut Pager, endpoints: &[Endpoint]) -> Result<(Page, usize), ApiError> {
+pub async fn readable_page(pager: &mut Pager, endpoints: &[Endpoint]) -> Result<ReadablePage, ApiError> {
     loop {
         let mut first_error = None;
         for (index, endpoint) in endpoints.iter().enumerate() {
-            match pager.peek(&endpoint.list()).await {
-                Ok(page) => return Ok((page, index)),
+            match pager.peek_counted(&endpoint.list()).await {
+                Ok((page, coverage)) => return Ok(ReadablePage { page, coverage, is_as_asked: index == 0 }),
                 Err(error) if error.is_conversion() => drop(first_error.get_or_insert(error)),
                 Err(error) => return Err(error),
             }
@@ -43,7 +51,7 @@ pub async fn readable_page(pager: &mut Pager, endpoints: &[Endpoint]) -> Result<
 
 /// The next page through `endpoints[0]` if possible, with the same objects through each of `views`.
 pub async fn batch(pager: &mut Pager, endpoints: &[Endpoint], views: &[Endpoint]) -> Result<Batch, ApiError> {
-    let (page, index) = readable_page(pager, endpoints).await?;
+    let ReadablePage { page, coverage, is_as_asked } = readable_page(pager, endpoints).await?;
     let mut others = Vec::new();
     for view in views.iter().filter(|_| !page.items.is_empty()) {
         match pager.clone().peek(&view.list()).await {
@@ -60,9 +68,14 @@ pub async fn batch(pager: &mut Pager, endpoints: &[Endpoint], views: &[Endpoint]
         let views = others
             .iter_mut()
             .filter_map(|(version, page)| Some(((*version).to_owned(), page.remove(revision.as_ref()?)?)));
-        Listed { views: views.collect(), json, is_as_asked: index == 0 }
+        Listed { views: views.collect(), json, is_as_asked }
     };
-    Ok(Batch { objects: page.items.into_iter().map(listed).collect(), next: page.next, remaining: page.remaining })
+    Ok(Batch {
+        objects: page.items.into_iter().map(listed).collect(),
+        next: page.next,
+        remaining: page.remaining,
+        coverage,
+    })
 }
 
 fn by_revision(page: Page) -> HashMap<(String, String), Box<RawValue>> {

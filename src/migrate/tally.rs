@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::{Counts, Failure, Reason, Warning};
 use crate::model::object::Identity;
-use crate::model::owners::Owner;
+use crate::model::owners::FieldManager;
 use crate::model::remedy::Blocker;
-use crate::model::retire::Holders;
+use crate::model::retire::StaleObjects;
 use crate::model::text;
 
 const MOST_FAILURES: usize = 1000;
@@ -28,7 +28,7 @@ pub enum Verdict {
     /// It is at the storage version, and these owners still name an old one.
     Stored {
         was_written: bool,
-        stale: Vec<Owner>,
+        stale: Vec<FieldManager>,
     },
     Failed(Blocker),
     /// It would have failed like those before it.
@@ -43,7 +43,7 @@ struct Topic {
 
 #[derive(Default)]
 pub struct Tally {
-    pub holders: Holders,
+    pub stale: StaleObjects,
     topics: BTreeMap<Reason, Topic>,
     failure_reasons: BTreeSet<Reason>,
     failures: usize,
@@ -65,7 +65,7 @@ impl Tally {
             Verdict::Stored { was_written, stale } => {
                 entry.counts =
                     Counts { migrated: u64::from(was_written), stale_owners: u64::from(!stale.is_empty()), failed: 0 };
-                self.holders.record(id, &stale);
+                self.stale.record(id, &stale);
                 self.note(id, notes);
             }
             Verdict::Failed(blocker) => {

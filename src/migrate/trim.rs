@@ -4,51 +4,48 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::Stop;
 use super::fence::{self, Servers};
 use super::pass::CleanPass;
-use super::pin::Pin;
-use super::{PASSES_AT_ONCE, Stop};
+use super::snapshot::CrdSnapshot;
 use crate::api::Reason;
-use crate::cluster::crds;
+use crate::cluster::crds::{self, StatusChange};
 use crate::model::crd::Crd;
+use crate::model::record::{self, Shown, Writers};
 use crate::model::remedy::Blocker;
 use crate::model::reply::Kind;
 
 /// How long a trim waits for other passes to end, so that one sample of the servers serves them all.
 const LINGER: Duration = Duration::from_millis(400);
 
-/// Returns whether it was we who trimmed. After a dry run's pass, the trim is a dry run too.
+/// Trims the CRD that the pass ran on, and records the pass in the same request. Returns whether it was we who trimmed.
+/// After a dry run's pass, the trim is a dry run too.
 ///
-/// `confirmed` is a read that the pin has confirmed. If the CRD is still exactly that, no fresh read could say more.
-pub async fn trim(pin: &Pin<'_>, proof: CleanPass, confirmed: Crd) -> Result<bool, Stop> {
-    let ended = Instant::now();
-    if pin.engine.turns.available_permits() < PASSES_AT_ONCE {
+/// `confirmed` is a read that the snapshot has confirmed. If the CRD is still exactly that, no fresh read could say more.
+pub async fn trim(proof: &CleanPass<'_, CrdSnapshot<'_>>, confirmed: Crd, writers: &Writers) -> Result<bool, Stop> {
+    let (snapshot, ended) = (proof.resource(), Instant::now());
+    if snapshot.engine.turns.running() > 0 {
         tokio::time::sleep(LINGER).await;
     }
-    if let Servers::Stale(_) = fence::survey(pin, ended).await? {
+    if let Servers::Stale(_) = fence::survey(snapshot, ended).await? {
         return Err(Stop::Restart);
     }
-    let cluster = &pin.engine.cluster;
+    let cluster = &snapshot.engine.cluster;
     let deadline = Instant::now() + cluster.limits().retry_for;
-    let mut confirmed = Some(confirmed).filter(Crd::needs_migration);
+    let mut confirmed = Some(confirmed);
     loop {
         let is_first_try = confirmed.is_some();
         let fresh = match confirmed.take() {
             Some(crd) => crd,
-            None => pin.confirm().await?.crd,
+            None => snapshot.confirm().await?.crd,
         };
-        if !fresh.needs_migration() {
-            return Ok(false);
-        }
-        match crds::set_stored_versions(
-            cluster,
-            &fresh,
-            std::slice::from_ref(&fresh.storage_version),
-            proof.is_dry_run(),
-        )
-        .await
-        {
-            Ok(()) => return Ok(!proof.is_dry_run()),
+        let now = cluster.server_time().unwrap_or_else(jiff::Timestamp::now);
+        let change = StatusChange {
+            stored_versions: Some(std::slice::from_ref(&fresh.storage_version)),
+            conditions: record::updated_conditions(&fresh, Shown::AllRewritten, writers, now),
+        };
+        match crds::set_status(cluster, &fresh, &change, proof.is_dry_run()).await {
+            Ok(()) => return Ok(fresh.needs_trim() && !proof.is_dry_run()),
             Err(error) if !matches!(error.kind, Kind::Conflict | Kind::NotFound(_)) => return Err(error.into()),
             Err(_) if is_first_try || Instant::now() < deadline => {}
             Err(_) => {

@@ -1,16 +1,19 @@
 //! A CRD, reduced to what a migration needs. Schemas are apart, so that a thousand CRDs stay small.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::owners::Owner;
+use super::owners::FieldManager;
 use super::schema::Schema;
-use crate::api::{CrdRevision, EDIT_ANNOTATION, Report, SKIP_ANNOTATION};
+use crate::api::{CrdRevision, EDIT_ANNOTATION, Reason, Report, SKIP_ANNOTATION};
+
+/// The condition that Kubernetes' own migrator keeps on a CRD.
+const OTHER_MIGRATOR: &str = "StorageMigrating";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Crd {
@@ -22,6 +25,8 @@ pub struct Crd {
     pub opted_out: bool,
     /// Whether a `prepare` or `rescue` has edited it, and has not finished.
     pub is_being_edited: bool,
+    /// The versions that an unfinished `rescue` has brought back.
+    pub rescued: BTreeSet<String>,
     pub group: String,
     pub names: Names,
     pub is_namespaced: bool,
@@ -38,14 +43,21 @@ pub struct Crd {
 }
 
 /// An entry of a CRD's `status.conditions`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Condition {
     #[serde(rename = "type")]
     pub kind: String,
     pub status: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub reason: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_transition_time: Option<String>,
+    /// Kept, as a write of our own condition sends all the others back.
+    #[serde(flatten)]
+    pub other_fields: serde_json::Map<String, Value>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -92,8 +104,32 @@ impl Crd {
         self.stored_versions.iter().filter(|version| **version != self.storage_version)
     }
 
-    pub fn needs_migration(&self) -> bool {
+    pub fn needs_trim(&self) -> bool {
         self.old_stored_versions().next().is_some()
+    }
+
+    /// Whether objects may be stored at an old version.
+    pub fn needs_migration(&self) -> bool {
+        self.needs_trim() || self.other_migrator_failed()
+    }
+
+    pub fn other_migrator_is_running(&self) -> bool {
+        self.condition(OTHER_MIGRATOR).is_some_and(|condition| condition.status == "True")
+    }
+
+    /// When Kubernetes' own migrator failed, if its last run did.
+    pub(super) fn other_migrator_failure(&self) -> Option<&str> {
+        let condition = self.condition(OTHER_MIGRATOR)?;
+        let has_failed = condition.status == "False" && condition.reason == "MigrationFailed";
+        has_failed.then(|| condition.last_transition_time.as_deref().unwrap_or_default())
+    }
+
+    /// Why the API server has never served this CRD, if it refuses to.
+    pub fn refusal_to_serve(&self) -> Option<&str> {
+        if self.condition("Established").is_some_and(|condition| condition.status == "True") {
+            return None;
+        }
+        self.condition("NamesAccepted").filter(|names| names.status == "False").map(|names| names.message.as_str())
     }
 
     pub fn revision(&self) -> CrdRevision {
@@ -102,12 +138,20 @@ impl Crd {
 
     /// A report that says no more than the CRD itself does.
     pub fn report(&self) -> Report {
-        Report {
+        let mut report = Report {
             name: self.name.clone(),
             storage_version: Some(self.storage_version.clone()),
             stored_versions: self.stored_versions.clone(),
             ..Report::default()
+        };
+        if self.other_migrator_is_running() {
+            report.warn(
+                Reason::OtherMigratorRunning,
+                "Kubernetes' own migrator is running on this CRD. It does not check for loss, and it trims storedVersions even \
+                 if it fails. Look again when it has ended",
+            );
         }
+        report
     }
 }
 
@@ -159,7 +203,7 @@ struct WireMetadata<'a> {
     labels: Option<BTreeMap<String, String>>,
     #[serde(borrow)]
     annotations: Option<BTreeMap<String, &'a RawValue>>,
-    managed_fields: Vec<Owner>,
+    managed_fields: Vec<FieldManager>,
 }
 
 #[derive(Deserialize)]
@@ -219,9 +263,13 @@ impl Wire<'_> {
             (&version.name, version.served, version.storage, &version.subresources, schema).hash(&mut encoding);
         }
         let skip = metadata.annotations.as_ref().and_then(|all| all.get(SKIP_ANNOTATION));
+        let edit = metadata.annotations.as_ref().and_then(|all| all.get(EDIT_ANNOTATION));
+        let mut rescued = edit.and_then(|edit| rescued_versions(edit)).unwrap_or_default();
+        rescued.retain(|name| spec.versions.iter().any(|version| version.name == *name));
         Crd {
+            rescued,
             opted_out: skip.is_some_and(|value| value.get().eq_ignore_ascii_case(r#""true""#)),
-            is_being_edited: metadata.annotations.as_ref().is_some_and(|all| all.contains_key(EDIT_ANNOTATION)),
+            is_being_edited: edit.is_some(),
             versions_changed: metadata
                 .managed_fields
                 .iter()
@@ -259,6 +307,12 @@ impl Wire<'_> {
             encoding: encoding.finish(),
         }
     }
+}
+
+fn rescued_versions(annotation: &RawValue) -> Option<BTreeSet<String>> {
+    let text: String = serde_json::from_str(annotation.get()).ok()?;
+    let edit: Value = serde_json::from_str(&text).ok()?;
+    BTreeSet::deserialize(&edit["rescued"]).ok()
 }
 
 fn endpoint(client: &Value) -> String {

@@ -12,15 +12,19 @@ pub struct BadDuration;
 const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
 
 pub fn parse(text: &str) -> Result<Duration, BadDuration> {
+    parse_any(text).and_then(|signed| Duration::try_from(signed).ok()).filter(|d| *d <= LONGEST).ok_or(BadDuration)
+}
+
+/// Of any length, and of either sign, as an object may hold one.
+pub fn parse_any(text: &str) -> Option<SignedDuration> {
     if text == "0" {
-        return Ok(Duration::ZERO);
+        return Some(SignedDuration::ZERO);
     }
     // jiff reads more spellings than Go does: words, spaces, clock times and ISO 8601.
-    if !text.chars().all(|c| c.is_ascii_digit() || ".hmsunµ".contains(c)) {
-        return Err(BadDuration);
+    if !text.strip_prefix('-').unwrap_or(text).chars().all(|c| c.is_ascii_digit() || ".hmsunµ".contains(c)) {
+        return None;
     }
-    let signed: SignedDuration = text.parse().map_err(|_| BadDuration)?;
-    Duration::try_from(signed).ok().filter(|d| *d <= LONGEST).ok_or(BadDuration)
+    text.parse().ok()
 }
 
 /// Whole seconds, rounded up: `1m5s`.

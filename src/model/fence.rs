@@ -17,7 +17,7 @@ pub enum Published {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Sight {
+pub enum ServerState {
     Current,
     Stale,
     Unknown,
@@ -28,14 +28,14 @@ fn storage_version_hash(crd: &Crd, version: &str) -> String {
 }
 
 /// Whether a server has seen the CRD's storage version. `published` is from a version that the CRD serves.
-pub fn judge(crd: &Crd, published: &Published) -> Sight {
+pub fn judge(crd: &Crd, published: &Published) -> ServerState {
     let mut known = crd.versions.iter().map(|version| &version.name).chain(&crd.stored_versions);
     match published {
-        Published::Absent => Sight::Stale,
-        Published::Hash(hash) if *hash == storage_version_hash(crd, &crd.storage_version) => Sight::Current,
-        Published::Hash(hash) if known.any(|version| *hash == storage_version_hash(crd, version)) => Sight::Stale,
+        Published::Absent => ServerState::Stale,
+        Published::Hash(hash) if *hash == storage_version_hash(crd, &crd.storage_version) => ServerState::Current,
+        Published::Hash(hash) if known.any(|version| *hash == storage_version_hash(crd, version)) => ServerState::Stale,
         // The hash is opaque by contract: one that fits no version means that its function has changed.
-        Published::Hash(_) | Published::NoHash => Sight::Unknown,
+        Published::Hash(_) | Published::NoHash => ServerState::Unknown,
     }
 }
 
@@ -67,10 +67,10 @@ mod tests {
             ..Crd::default()
         };
         // What every cluster publishes for apps/v1 Deployments.
-        assert_eq!(judge(&crd, &Published::Hash("8aSe+NMegvE=".into())), Sight::Current);
-        assert_eq!(judge(&crd, &Published::Hash(storage_version_hash(&crd, "v1beta1"))), Sight::Stale);
-        assert_eq!(judge(&crd, &Published::Absent), Sight::Stale);
-        assert_eq!(judge(&crd, &Published::Hash("other".into())), Sight::Unknown);
+        assert_eq!(judge(&crd, &Published::Hash("8aSe+NMegvE=".into())), ServerState::Current);
+        assert_eq!(judge(&crd, &Published::Hash(storage_version_hash(&crd, "v1beta1"))), ServerState::Stale);
+        assert_eq!(judge(&crd, &Published::Absent), ServerState::Stale);
+        assert_eq!(judge(&crd, &Published::Hash("other".into())), ServerState::Unknown);
     }
 
     #[test]

@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
+use super::moves::{Moves, Vanished};
 use super::path::{self, AcceptedLoss};
 use super::respell::is_same_value;
-use super::schema::Schema;
+use super::schema::{KeyKind, Schema};
 
 /// An object as one version shows it.
 #[derive(Clone, Copy)]
@@ -22,6 +23,8 @@ pub enum Through<'a> {
     Pruning,
     /// A conversion webhook, there and back. It may have moved a value to another path, in this version or in `stored`.
     Conversion { stored: View<'a>, admission_too: bool },
+    /// A conversion webhook, one way. The view after it has this schema.
+    OneWay(&'a Schema),
     /// Mutating admission, which is free to change `metadata`.
     Admission,
 }
@@ -68,11 +71,27 @@ impl Differences {
     pub fn unaccepted(&self, accepted: &AcceptedLoss) -> Vec<&Lost> {
         self.lost.iter().filter(|lost| !accepted.covers(&lost.path)).collect()
     }
+
+    /// Whether every value outside `status` is still at its path, be it a zero or a default.
+    pub fn all_stay_in_place(&self) -> bool {
+        let has_left = |(at, why): &(String, Harmless)| {
+            matches!(why, Harmless::Zero | Harmless::OldDefault | Harmless::Moved) && !path::is_within(at, "status")
+        };
+        self.lost.is_empty() && !self.harmless.iter().any(has_left)
+    }
+}
+
+/// Compares an object at its old version with what a webhook made of it, where there is no way back to ask for.
+pub fn between_versions(old: View, new: View) -> Differences {
+    compare(old, &new.schema.stored(new.value), Through::OneWay(new.schema))
 }
 
 /// Compares an object before a rewrite with the same object after it.
 pub fn compare(before: View, after: &Value, through: Through) -> Differences {
-    let mut walk = Walk::default();
+    // A webhook's Go types leave out a struct's zeros even in a free-form part, and with no schema at all, most keys
+    // are a struct's. Otherwise such a part is the user's own, as a chart's values are.
+    let is_free_form_a_map = matches!(through, Through::Pruning) && !before.schema.is_open();
+    let mut walk = Walk { is_free_form_a_map, ..Walk::default() };
     let keys = |value| Value::as_object(value).into_iter().flat_map(|fields| fields.keys().map(String::as_str));
     let anything = Schema::anything();
     for key in keys(before.value).chain(keys(after)).collect::<BTreeSet<_>>() {
@@ -96,10 +115,12 @@ pub fn compare(before: View, after: &Value, through: Through) -> Differences {
     let admission = matches!(through, Through::Admission | Through::Conversion { admission_too: true, .. });
     let mut found = Differences { harmless: walk.harmless, lost: BTreeSet::new() };
     let moves = match through {
-        Through::Conversion { stored, .. } if !walk.suspects.is_empty() => {
-            Some(Moves::new(before, [View { value: after, ..before }, stored]))
+        _ if walk.suspects.is_empty() => Vec::new(),
+        Through::Conversion { stored, .. } => {
+            vec![Moves::between(before, View { value: after, ..before }), Moves::between(before, stored)]
         }
-        _ => None,
+        Through::OneWay(schema) => vec![Moves::between(before, View { value: after, schema })],
+        Through::Pruning | Through::Admission => Vec::new(),
     };
     for Suspect { lost, vanished } in walk.suspects {
         // Conversion webhooks keep their own notes in annotations, and rewrite them freely.
@@ -109,7 +130,9 @@ pub fn compare(before: View, after: &Value, through: Through) -> Differences {
         } else if path::is_within(&lost.path, "metadata") {
             (admission || is_note).then_some(Harmless::Metadata)
         } else {
-            vanished.zip(moves.as_ref()).and_then(|(value, moves)| moves.keeps(value).then_some(Harmless::Moved))
+            vanished
+                .is_some_and(|vanished| moves.iter().any(|moves| moves.explain(vanished)))
+                .then_some(Harmless::Moved)
         };
         match excuse {
             Some(why) => found.harmless.insert((lost.root, why)),
@@ -121,12 +144,13 @@ pub fn compare(before: View, after: &Value, through: Through) -> Differences {
 
 struct Suspect<'a> {
     lost: Lost,
-    /// The value, if it vanished rather than changed.
-    vanished: Option<&'a Value>,
+    /// `None` if it changed rather than vanished.
+    vanished: Option<Vanished<'a>>,
 }
 
 #[derive(Default)]
 struct Walk<'a> {
+    is_free_form_a_map: bool,
     suspects: Vec<Suspect<'a>>,
     harmless: BTreeSet<(String, Harmless)>,
 }
@@ -139,18 +163,24 @@ impl<'a> Walk<'a> {
             (None, Some(_)) => self.excuse(at, Harmless::Added),
             (Some(before), None | Some(Value::Null)) => self.vanish(at, at, before, schema),
             (Some(Value::Object(before)), Some(Value::Object(after))) => {
-                for key in before.keys().chain(after.keys().filter(|key| !before.contains_key(*key))) {
-                    self.visit(
-                        &path::field(at, key),
-                        before.get(key),
-                        after.get(key),
-                        schema.field(key).unwrap_or(schema.item()),
-                    );
+                for (key, field) in before {
+                    let at = path::field(at, key);
+                    match after.get(key) {
+                        None => self.vanish_field(&at, &at, (key, field), schema),
+                        after => self.visit(&at, Some(field), after, schema.field(key).unwrap_or(schema.item())),
+                    }
+                }
+                for key in after.keys().filter(|key| !before.contains_key(*key)) {
+                    self.excuse(&path::field(at, key), Harmless::Added);
                 }
             }
             (Some(Value::Array(before)), Some(Value::Array(after))) => self.visit_items(at, before, after, schema),
             (Some(before), Some(after)) if is_same_value(before, after, schema.int_or_string) => {
                 self.excuse(at, Harmless::Respelled)
+            }
+            // What became a list or a struct, or ceased to be one, may live on inside it or around it.
+            (Some(before), Some(after)) if (is_nested(before) || is_nested(after)) && !is_all_zero(before) => {
+                self.vanish(at, at, before, schema)
             }
             (Some(_), Some(_)) => self.suspect(at, at, None),
         }
@@ -181,20 +211,40 @@ impl<'a> Walk<'a> {
             _ if schema.default.as_ref() == Some(value) => self.excuse(at, Harmless::OldDefault),
             Value::Object(fields) if !fields.is_empty() => {
                 for (key, field) in fields {
-                    self.vanish(root, &path::field(at, key), field, schema.field(key).unwrap_or(schema.item()));
+                    self.vanish_field(root, &path::field(at, key), (key, field), schema);
                 }
             }
             Value::Array(items) if !items.is_empty() => {
                 for item in items {
                     if is_all_zero(item) {
-                        self.suspect(root, &path::item(at), Some(item));
+                        self.suspect(root, &path::item(at), Some(Vanished::Value(item)));
                     } else {
                         self.vanish(root, &path::item(at), item, schema.item());
                     }
                 }
             }
             _ if is_all_zero(value) => self.excuse(at, Harmless::Zero),
-            _ => self.suspect(root, at, Some(value)),
+            _ => self.suspect(root, at, Some(Vanished::Value(value))),
+        }
+    }
+
+    /// A map's key is a value in itself, whatever it holds.
+    fn vanish_field(&mut self, root: &str, at: &str, (key, value): (&'a str, &'a Value), parent: &Schema) {
+        let is_map_key = match parent.key_kind(key) {
+            KeyKind::Field => false,
+            KeyKind::MapKey => true,
+            KeyKind::FreeForm => {
+                let could_be_field = key.chars().all(char::is_alphanumeric) && !path::is_within(at, "metadata");
+                !value.is_null() && (self.is_free_form_a_map || !could_be_field)
+            }
+        };
+        if is_map_key && is_all_zero(value) && !is_nested(value) {
+            return self.suspect(root, at, Some(Vanished::Key(key)));
+        }
+        let suspects = self.suspects.len();
+        self.vanish(root, at, value, parent.field(key).unwrap_or(parent.item()));
+        if is_map_key && self.suspects.len() == suspects {
+            self.suspect(root, at, Some(Vanished::Key(key)));
         }
     }
 
@@ -202,9 +252,13 @@ impl<'a> Walk<'a> {
         self.harmless.insert((at.to_owned(), why));
     }
 
-    fn suspect(&mut self, root: &str, at: &str, vanished: Option<&'a Value>) {
+    fn suspect(&mut self, root: &str, at: &str, vanished: Option<Vanished<'a>>) {
         self.suspects.push(Suspect { lost: Lost { path: at.to_owned(), root: root.to_owned() }, vanished });
     }
+}
+
+fn is_nested(value: &Value) -> bool {
+    value.is_object() || value.is_array()
 }
 
 fn is_all_zero(value: &Value) -> bool {
@@ -215,45 +269,6 @@ fn is_all_zero(value: &Value) -> bool {
         Value::String(text) => text.is_empty(),
         Value::Array(items) => items.is_empty(),
         Value::Object(fields) => fields.values().all(is_all_zero),
-    }
-}
-
-/// Tells a moved value from a lost one by counting. Finding an equal value somewhere is not enough: a dropped `3` would
-/// hide behind any other `3`. There must be as many as before, and a default does not count as one.
-struct Moves<'a> {
-    before: HashMap<&'a Value, usize>,
-    after: [HashMap<&'a Value, usize>; 2],
-}
-
-impl<'a> Moves<'a> {
-    fn new(before: View<'a>, after: [View<'a>; 2]) -> Self {
-        Self { before: Self::census(before), after: after.map(Self::census) }
-    }
-
-    fn keeps(&self, value: &Value) -> bool {
-        let needed = self.before.get(value).copied().unwrap_or(1);
-        self.after.iter().any(|counts| counts.get(value).is_some_and(|count| *count >= needed))
-    }
-
-    fn census(view: View<'a>) -> HashMap<&'a Value, usize> {
-        let mut counts = HashMap::new();
-        let mut pending = Vec::new();
-        for (key, value) in view.value.as_object().into_iter().flatten() {
-            if !matches!(key.as_str(), "apiVersion" | "kind" | "metadata" | "status") {
-                pending.extend(view.schema.field(key).map(|schema| (value, schema)));
-            }
-        }
-        while let Some((value, schema)) = pending.pop() {
-            match value {
-                _ if schema.default.as_ref() == Some(value) => {}
-                Value::Object(fields) => {
-                    pending.extend(fields.iter().filter_map(|(key, field)| Some((field, schema.field(key)?))))
-                }
-                Value::Array(items) => pending.extend(items.iter().map(|item| (item, schema.item()))),
-                _ => *counts.entry(value).or_default() += 1,
-            }
-        }
-        counts
     }
 }
 
@@ -312,6 +327,68 @@ mod tests {
         let schema = with_spec(json!({"legacy": {"type": "boolean"}, "on": {"type": "boolean", "default": true}}));
         let defaulted = json!({"on": true});
         assert_eq!(lost(&schema, json!({"legacy": true}), defaulted.clone(), Some(defaulted)), ["spec.legacy"]);
+    }
+
+    #[test]
+    fn each_new_value_explains_one_old_one() {
+        let (open, three) = (json!({"x-kubernetes-preserve-unknown-fields": true}), json!({"default": 3}));
+        let old = with_spec(json!({"size": three, "retries": open, "every": open, "color": open}));
+        let new = with_spec(json!({"replicas": open, "tries": open, "limit": three, "color": open, "retries": open}));
+        let cases = json!([
+            [{"retries": 3}, {"tries": 3}, []],
+            [{"size": 3, "retries": 3}, {"replicas": 3, "tries": 3}, []],
+            [{"size": 3, "retries": 3}, {"limit": 3, "tries": 3}, []],
+            [{"size": 3, "retries": 3}, {"replicas": 3, "limit": 1}, ["spec.retries"]],
+            [{"size": 4, "retries": 4}, {"replicas": 4}, ["spec.retries", "spec.size"]],
+            [{"size": 4, "retries": 4}, {"retries": 4}, ["spec.size"]],
+            [{"retries": 3}, {}, ["spec.retries"]],
+            [{"every": "60s"}, {"tries": "1m0s"}, []],
+            [{"color": "red"}, {"color": {"name": "red"}}, []],
+            [{"color": "red"}, {"color": {"name": "blue"}}, ["spec.color"]],
+        ]);
+        for case in cases.as_array().unwrap() {
+            let (before, after) = (json!({"spec": case[0]}), json!({"spec": case[1]}));
+            let found = between_versions(View { value: &before, schema: &old }, View { value: &after, schema: &new });
+            assert_eq!(json!(Vec::from_iter(found.lost.iter().map(|lost| &lost.path))), case[2], "{case}");
+        }
+        // With a way back, the default returns, and so does not look vanished.
+        let (before, back, stored) = (json!({"size": 3, "retries": 3}), json!({"size": 3}), json!({"every": 3}));
+        assert_eq!(lost(&old, before, back, Some(stored)), ["spec.retries"]);
+    }
+
+    #[test]
+    fn a_key_of_a_map_is_a_value() {
+        let map = json!({"additionalProperties": {"properties": {"mode": {"default": "on"}}}});
+        let schema = with_spec(json!({"map": map, "moved": map, "names": {"items": {}}, "off": {},
+            "free": {"x-kubernetes-preserve-unknown-fields": true}}));
+        // Before, after, whether a webhook converts, and what is lost.
+        let cases = json!([
+            [{"map": {"infra": ""}}, {}, false, ["spec.map.infra"]],
+            [{"map": {"a": false, "b": 1}}, {"map": {"b": 1}}, true, ["spec.map.a"]],
+            [{"map": {"a": {}, "b": {"mode": "on"}}}, {"map": {}}, true, ["spec.map.a", "spec.map.b"]],
+            [{"map": {"infra": ""}}, {"moved": {"infra": ""}}, true, []],
+            [{"map": {"infra": ""}}, {"names": ["infra"]}, true, []],
+            [{"map": {"infra": ""}}, {"moved": {"other": ""}}, true, ["spec.map.infra"]],
+            [{"map": {}, "off": false}, {}, false, []],
+            [{"free": {"enabled": false, "time": null}}, {}, false, ["spec.free.enabled"]],
+            [{"free": {"readOnly": false, "a/b": ""}}, {"free": {}}, true, ["spec.free.a/b"]],
+        ]);
+        for case in cases.as_array().unwrap() {
+            let stored = (case[2] == true).then(|| case[1].clone());
+            assert_eq!(json!(lost(&schema, case[0].clone(), case[1].clone(), stored)), case[3], "{case}");
+        }
+    }
+
+    #[test]
+    fn a_zero_that_leaves_its_path_is_not_in_place() {
+        let schema = Schema::anything();
+        let stays = |old: Value, new: Value| {
+            between_versions(View { value: &old, schema: &schema }, View { value: &new, schema: &schema })
+                .all_stay_in_place()
+        };
+        assert!(stays(json!({"spec": {"a": "60s"}, "status": {"n": 0}}), json!({"spec": {"a": "1m0s", "b": 1}})));
+        assert!(!stays(json!({"spec": {"enabled": false}}), json!({"spec": {"active": true}})));
+        assert!(!stays(json!({"spec": {"a": 1}}), json!({"spec": {"b": 1}})));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::owners::Owner;
+use super::owners::FieldManager;
 use crate::api::{Failure, Reason};
 
 /// What identifies one revision of one object.
@@ -46,7 +46,7 @@ impl std::fmt::Display for Identity {
 pub struct Object {
     pub id: Identity,
     pub generation: Option<i64>,
-    pub owners: Vec<Owner>,
+    pub owners: Vec<FieldManager>,
     /// All of it but `managedFields`, which are in `owners`.
     pub value: Value,
     /// Its length as JSON.

@@ -8,10 +8,12 @@ use serde_json::{Map, Value};
 use super::path;
 use super::schema::Schema;
 
+pub use FieldManager as Owner;
+
 /// One entry of `managedFields`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Owner {
+pub struct FieldManager {
     #[serde(default)]
     pub manager: String,
     #[serde(default)]
@@ -35,7 +37,7 @@ pub enum Operation {
     Update,
 }
 
-impl Owner {
+impl FieldManager {
     pub fn version(&self) -> &str {
         self.api_version.rsplit('/').next().unwrap_or_default()
     }
@@ -63,22 +65,22 @@ pub struct Labels {
 
 #[derive(Debug, PartialEq)]
 pub struct Relabelled {
-    pub owners: Vec<Owner>,
+    pub owners: Vec<FieldManager>,
     /// Paths that the storage version lacks, and so nobody owns any more.
     pub dropped: BTreeSet<String>,
 }
 
 impl Labels {
-    pub fn stale<'a>(&'a self, owners: &'a [Owner]) -> impl Iterator<Item = &'a Owner> {
+    pub fn stale<'a>(&'a self, owners: &'a [FieldManager]) -> impl Iterator<Item = &'a FieldManager> {
         owners.iter().filter(|owner| self.is_stale(owner))
     }
 
-    fn is_stale(&self, owner: &Owner) -> bool {
+    fn is_stale(&self, owner: &FieldManager) -> bool {
         owner.api_version != self.api_version && !self.future.contains(owner.version())
     }
 
     /// The entries as they should be, or `None` if they are so already.
-    pub fn relabel(&self, owners: &[Owner], storage: &Schema) -> Option<Relabelled> {
+    pub fn relabel(&self, owners: &[FieldManager], storage: &Schema) -> Option<Relabelled> {
         self.stale(owners).next()?;
         let mut result = Relabelled { owners: Vec::new(), dropped: BTreeSet::new() };
         for mut owner in owners.iter().cloned() {
@@ -99,7 +101,7 @@ impl Labels {
 }
 
 /// Whether a write that should have left `expected` in place has wiped them instead.
-pub fn were_wiped(expected: &[Owner], actual: &[Owner]) -> bool {
+pub fn were_wiped(expected: &[FieldManager], actual: &[FieldManager]) -> bool {
     let mut owning = expected.iter().filter(|owner| !owner.fields.is_empty()).peekable();
     owning.peek().is_some() && owning.all(|owner| actual.iter().all(|kept| kept.manager != owner.manager))
 }
@@ -155,9 +157,14 @@ pub(super) mod tests {
     use super::*;
     use crate::model::schema::tests::with_spec;
 
-    pub fn owner(manager: &str, version: &str, spec: Value) -> Owner {
+    pub fn owner(manager: &str, version: &str, spec: Value) -> FieldManager {
         let fields = Map::from_iter([("f:spec".to_owned(), spec)]);
-        Owner { manager: manager.into(), api_version: format!("example.com/{version}"), fields, ..Owner::default() }
+        FieldManager {
+            manager: manager.into(),
+            api_version: format!("example.com/{version}"),
+            fields,
+            ..FieldManager::default()
+        }
     }
 
     pub fn labels() -> Labels {

@@ -29,14 +29,17 @@ impl Blocker {
 
     /// Adds the flags that chose the cluster, where the message ends in a command.
     pub fn aimed_at(mut self, cluster_flags: &str) -> Self {
-        if self.reason == Reason::VersionGone {
+        if matches!(self.reason, Reason::VersionGone | Reason::UnfinishedEdit) {
             self.message += cluster_flags;
         }
         self
     }
 
     pub fn mark(self, report: &mut Report) {
-        let phase = if self.reason == Reason::VersionGone { Phase::Unreadable } else { Phase::Blocked };
+        let phase = match self.reason {
+            Reason::VersionGone | Reason::CorruptObject => Phase::Unreadable,
+            _ => Phase::Blocked,
+        };
         report.enter(phase, self.reason, self.message);
     }
 }
@@ -59,6 +62,24 @@ impl From<ApiError> for Blocker {
             Kind::AdmissionUnreachable => Self::new(
                 Reason::AdmissionUnavailable,
                 format!("an admission webhook does not answer: {said}. Bring it back, then try again"),
+            ),
+            Kind::Corrupt(key) => {
+                let which = key.map_or_else(
+                    || "The API server does not say which: read the resource's keys with etcdctl".to_owned(),
+                    |key| format!("Its key is {}", text::clip(&text::printable(&key), 600)),
+                );
+                Self::new(
+                    Reason::CorruptObject,
+                    format!(
+                        "{said}, so the resource cannot be listed. {which}. Restore that value from a backup of etcd, or delete it there"
+                    ),
+                )
+            }
+            Kind::Filtered => Self::new(
+                Reason::ListFiltered,
+                format!(
+                    "{said}, as when a proxy hides other tenants' objects. Use a kubeconfig that reaches the API server itself, or an account that sees every object"
+                ),
             ),
             Kind::Unreachable | Kind::Unavailable | Kind::Throttled | Kind::ServerError => Self::new(
                 Reason::ServerUnavailable,
@@ -140,7 +161,7 @@ pub fn for_object(error: &ApiError, id: &Identity, value: Option<&Value>) -> Opt
         ),
         Kind::AdmissionUnreachable => return Some(error.clone().into()),
         Kind::Unreachable | Kind::Unavailable | Kind::Throttled | Kind::Unauthorized | Kind::Forbidden => return None,
-        Kind::ConversionUnreachable | Kind::VersionGone(_) => return None,
+        Kind::ConversionUnreachable | Kind::VersionGone(_) | Kind::Corrupt(_) => return None,
         _ => (Reason::RequestFailed, format!("a request failed: {said}. Try again; the API server's log may say more")),
     };
     Some(Blocker::new(reason, message))
@@ -165,4 +186,25 @@ pub fn no_served_version() -> Blocker {
         Reason::NoServedVersion,
         "no version is served, so its objects cannot be listed. Set served: true on the storage version",
     )
+}
+
+/// For a CRD that the API server has never served.
+pub fn never_served(crd: &Crd) -> Option<Blocker> {
+    let said = text::clip(&text::printable(crd.refusal_to_serve()?), 300);
+    let message = format!(
+        "the CRD never became Established: {said}. Give it names that no other CRD of its group has, or delete one of the two"
+    );
+    Some(Blocker::new(Reason::CrdNotServed, message))
+}
+
+/// For a CRD in which objects may be stored at a version that only a `rescue` has brought back.
+pub fn unfinished_rescue(crd: &Crd) -> Option<Blocker> {
+    crd.rescued.first()?;
+    let message = format!(
+        "a rescue has brought {} back, and has not finished. Objects may be stored there, whatever storedVersions says. Unless \
+         it is still running, run: {PRODUCT} rescue {} --allow-crd-changes",
+        text::list(&crd.rescued, 10),
+        shell_word(&crd.name)
+    );
+    Some(Blocker::new(Reason::UnfinishedEdit, message))
 }

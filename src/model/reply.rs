@@ -30,9 +30,13 @@ pub enum Kind {
     TooLarge,
     /// An object is stored at this version, which the CRD no longer has.
     VersionGone(String),
+    /// A value in etcd cannot be decoded. Its key is known only if the server gives it.
+    Corrupt(Option<String>),
+    /// A LIST showed fewer objects than the server counts.
+    Filtered,
     /// The conversion webhook answered, and said no.
     ConversionRefused,
-    /// The conversion webhook answered with an HTTP error or with nonsense.
+    /// The conversion webhook answered with an HTTP error or with nonsense, or dropped the connection.
     ConversionBroken,
     ConversionUnreachable,
     AdmissionUnreachable,
@@ -62,6 +66,7 @@ pub struct ApiError {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Status {
+    reason: String,
     message: String,
     details: Details,
     metadata: Value,
@@ -124,6 +129,8 @@ impl ApiError {
             Kind::ConversionRefused | Kind::ConversionBroken => {
                 after(" failed: ").unwrap_or_else(|| hide(&self.message))
             }
+            // The decoder quotes what it could not read.
+            Kind::Corrupt(_) => "a value in etcd cannot be decoded".to_owned(),
             Kind::Invalid | Kind::Untyped => hide(&self.message),
             _ => object.map_or_else(|| self.message.clone(), |object| text::redact(&self.message, object)),
         };
@@ -146,6 +153,34 @@ fn broken_rule(cause: &str) -> String {
     rule.unwrap_or(kind).to_owned()
 }
 
+/// What the API server's decoders say of a stored value that is not an object, or that no key decrypts.
+const UNDECODABLE: [&str; 8] = [
+    "corrupt object",
+    "json parse error",
+    "invalid character ",
+    "unexpected end of JSON input",
+    "cannot unmarshal ",
+    "Object 'Kind' is missing",
+    "Object 'apiVersion' is missing",
+    "no matching prefix found",
+];
+
+/// What Go says when a webhook took the request and hung up. One object can cause that, as when it makes the webhook panic.
+const HUNG_UP: [&str; 4] = ["EOF", "connection reset", "stream error", "server closed"];
+
+fn conversion_failure(cause: Option<&str>) -> Kind {
+    let Some(cause) = cause else { return Kind::ConversionBroken };
+    if cause.starts_with("Post \"") && HUNG_UP.iter().any(|words| cause.contains(words)) {
+        Kind::ConversionBroken
+    } else if cause.starts_with("Post \"") || cause.starts_with("context ") {
+        Kind::ConversionUnreachable
+    } else if cause.starts_with("an error on the server") || cause.starts_with("the server ") {
+        Kind::ConversionBroken
+    } else {
+        Kind::ConversionRefused
+    }
+}
+
 fn classify(code: u16, status: &Status) -> Kind {
     let says = |words| status.message.contains(words);
     let denied =
@@ -156,18 +191,22 @@ fn classify(code: u16, status: &Status) -> Kind {
     if code == 429 {
         return Kind::Throttled;
     }
-    if let Some((_, rest)) = status.message.split_once("request to convert CR from an invalid group/version: ") {
+    // A server that gathers all the objects that it cannot read tells about each in a cause.
+    let texts = || status.details.causes.iter().map(|cause| &cause.message).chain([&status.message]);
+    let after = |marker: &str| texts().find_map(|text| Some(text.split_once(marker)?.1));
+    if let Some(rest) = after("request to convert CR from an invalid group/version: ") {
         let version = rest.split('/').nth(1).unwrap_or(rest);
         return Kind::VersionGone(version.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '-').collect());
     }
-    if let Some((_, rest)) = status.message.split_once("conversion webhook for ").filter(|_| code >= 500) {
-        return match rest.split_once(" failed: ").map(|(_, cause)| cause) {
-            Some(cause) if cause.starts_with("Post \"") || cause.starts_with("context ") => Kind::ConversionUnreachable,
-            Some(cause) if !cause.starts_with("an error on the server") && !cause.starts_with("the server ") => {
-                Kind::ConversionRefused
-            }
-            _ => Kind::ConversionBroken,
-        };
+    if let Some(rest) = after("conversion webhook for ").filter(|_| code >= 500) {
+        return conversion_failure(rest.split_once(" failed: ").map(|(_, cause)| cause));
+    }
+    let is_undecodable =
+        status.reason == "StorageReadError" || UNDECODABLE.into_iter().any(|words| after(words).is_some());
+    if code == 500 && is_undecodable && !says("failed calling webhook") {
+        let fields = status.details.causes.iter().map(|cause| cause.field.as_str());
+        let named = after("Key: ").and_then(|rest| rest.split(',').next());
+        return Kind::Corrupt(fields.chain(named).find(|key| key.starts_with('/')).map(str::to_owned));
     }
     match code {
         401 => Kind::Unauthorized,
@@ -234,7 +273,26 @@ mod tests {
             kind("an error on the server (\"\") has prevented the request from succeeding"),
             Kind::ConversionBroken
         );
+        assert_eq!(kind("Post \"https://127.0.0.1:1\": EOF"), Kind::ConversionBroken);
         assert_eq!(kind("cannot convert back"), Kind::ConversionRefused);
+    }
+
+    #[test]
+    fn what_cannot_be_read_from_etcd_is_told_by_the_causes() {
+        let gathered = |cause: &str| {
+            let causes = json!([{"field": "/a/w1", "message": cause}]);
+            reply(
+                500,
+                json!({"reason": "StorageReadError", "message": "failed to read", "details": {"causes": causes}}),
+            )
+        };
+        assert_eq!(gathered("not decodable").kind, Kind::Corrupt(Some("/a/w1".into())));
+        let lost = gathered("request to convert CR from an invalid group/version: a.b/v1beta1: more");
+        assert_eq!(lost.kind, Kind::VersionGone("v1beta1".into()));
+
+        let quoting = reply(500, json!({"message": "Object 'Kind' is missing in '{\"password\": \"hunter2\"}'"}));
+        assert_eq!(quoting.kind, Kind::Corrupt(None));
+        assert!(!quoting.without_values(None).contains("hunter2"));
     }
 
     #[test]

@@ -10,16 +10,21 @@ pub fn is_same_value(a: &Value, b: &Value, int_or_string: bool) -> bool {
     if let (Value::Number(a), Value::Number(b)) = (a, b) {
         return spelled_quantity(&a.to_string()).is_some_and(|a| Some(a) == spelled_quantity(&b.to_string()));
     }
-    if let (Value::String(a), Value::String(b)) = (a, b) {
-        let same_duration = duration::parse(a).is_ok_and(|a| duration::parse(b) == Ok(a));
-        let same_instant = a.parse::<Timestamp>().is_ok_and(|a| b.parse::<Timestamp>().is_ok_and(|b| a == b));
-        if same_duration || same_instant {
-            return true;
-        }
+    if canonical(a) == canonical(b) {
+        return true;
     }
     // Without a unit or the schema's word, "1.10" and "1.1" may well be two versions.
     let has_unit = |value: &Value| value.as_str().is_some_and(|text| text.ends_with(char::is_alphabetic));
     (int_or_string || has_unit(a) || has_unit(b)) && quantity(a).is_some_and(|a| Some(a) == quantity(b))
+}
+
+/// One spelling for all equal durations, and one for all equal times. Any other value stays as it is.
+pub fn canonical(value: &Value) -> Value {
+    let Some(text) = value.as_str() else { return value.clone() };
+    if let Some(duration) = duration::parse_any(text) {
+        return format!("{}ns", duration.as_nanos()).into();
+    }
+    text.parse::<Timestamp>().map_or_else(|_| value.clone(), |time| time.to_string().into())
 }
 
 fn quantity(value: &Value) -> Option<i128> {
@@ -55,6 +60,8 @@ mod tests {
     fn knows_respellings_from_changes() {
         let pairs = json!([
             ["60s", "1m0s"],
+            ["87600h", "87600h0m0s"],
+            ["-90m", "-1h30m0s"],
             ["1024Mi", "1Gi"],
             ["0.5", "500m"],
             [1, 1.0],
@@ -65,6 +72,8 @@ mod tests {
         }
         let pairs = json!([
             ["60s", "61s"],
+            ["87600h", "87601h0m0s"],
+            ["-1h", "1h"],
             ["1G", "1Gi"],
             ["1.10", "1.1"],
             ["007", "7"],

@@ -4,24 +4,26 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::crd::Crd;
 use super::object::Identity;
-use super::owners::Owner;
+use super::owners::FieldManager;
 use super::text;
 use crate::api::{Failure, Phase, Reason, Report, Warning};
 
 const MOST_NAMED: usize = 100;
 
+pub use StaleObjects as Holders;
+
 /// The objects whose field owners name each version.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Holders(BTreeMap<String, Holding>);
+pub struct StaleObjects(BTreeMap<String, StaleAtVersion>);
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Holding {
+pub struct StaleAtVersion {
     pub objects: u64,
     pub examples: Vec<Failure>,
 }
 
-impl Holders {
-    pub fn record<'a>(&mut self, id: &Identity, owners: impl IntoIterator<Item = &'a Owner>) {
+impl StaleObjects {
+    pub fn record<'a>(&mut self, id: &Identity, owners: impl IntoIterator<Item = &'a FieldManager>) {
         let mut managers: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
         for owner in owners {
             managers.entry(owner.version()).or_default().insert(&owner.manager);
@@ -36,13 +38,13 @@ impl Holders {
         }
     }
 
-    pub fn of(&self, version: &str) -> Option<&Holding> {
+    pub fn of(&self, version: &str) -> Option<&StaleAtVersion> {
         self.0.get(version)
     }
 }
 
 /// Blocks a report that is otherwise fine if one of the versions cannot be removed yet.
-pub fn judge(report: &mut Report, retire: &BTreeSet<String>, holders: &Holders) {
+pub fn judge(report: &mut Report, retire: &BTreeSet<String>, holders: &StaleObjects) {
     if report.phase.is_stuck() {
         return;
     }

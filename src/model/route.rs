@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::crd::{Crd, Definition, Version};
-use super::owners::{Labels, Owner};
+use super::owners::{FieldManager, Labels};
 use super::path::{self, AcceptedLoss};
 use super::remedy::{self, Blocker};
 use super::text;
@@ -17,8 +17,8 @@ pub enum Check {
     Needless,
     /// Conversion is `None`, so the storage version shows exactly what a rewrite keeps: compare the two views.
     Views,
-    /// Only a dry run through the old version shows what the webhook keeps.
-    RoundTrip,
+    /// A webhook converts. Where a value leaves its path, a dry run through the old version shows whether it is kept.
+    Webhook,
 }
 
 #[derive(Debug)]
@@ -26,7 +26,7 @@ pub struct Source {
     pub version: Version,
     pub check: Check,
     /// Whether objects are taken to be stored at it.
-    pub is_suspect: bool,
+    pub may_be_stored: bool,
 }
 
 #[derive(Debug)]
@@ -44,13 +44,19 @@ pub struct Route {
     pub warnings: Vec<Warning>,
 }
 
+/// What the user asks of a migration, as far as it decides the route.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// Objects may be stored at any version, whatever `storedVersions` says.
+    pub force: bool,
+    pub backs_up: bool,
+    pub retire: &'a BTreeSet<String>,
+    pub accepted: &'a AcceptedLoss,
+}
+
 impl Route {
-    pub fn plan(
-        definition: Definition,
-        force: bool,
-        retire: &BTreeSet<String>,
-        accepted: &AcceptedLoss,
-    ) -> Result<Self, Blocker> {
+    pub fn plan(definition: Definition, request: Request) -> Result<Self, Blocker> {
+        let Request { force, backs_up, retire, accepted } = request;
         let crd = &definition.crd;
         let storage = definition.storage_schema();
         let covering = crd.served().find(|version| {
@@ -64,17 +70,19 @@ impl Route {
             let is_stored = crd.stored_versions.contains(&version.name);
             let missing = definition.schema(&version.name).paths_missing_in(storage);
             let check = match crd.webhook {
-                Some(_) => Check::RoundTrip,
+                Some(_) => Check::Webhook,
                 None if missing.is_empty() => Check::Needless,
                 None => Check::Views,
             };
             if version.served {
-                sources.push(Source { version: version.clone(), check, is_suspect: is_stored || force });
+                sources.push(Source { version: version.clone(), check, may_be_stored: is_stored || force });
             } else if check != Check::Needless {
                 unreadable.extend((!is_stored).then(|| version.name.clone()));
                 let at_risk = at_risk(&missing, accepted);
                 if is_stored && check == Check::Views && !at_risk.is_empty() {
                     unwritable.get_or_insert_with(|| unchecked(&version.name, &at_risk));
+                } else if is_stored && backs_up && (check == Check::Webhook || has_values(&missing)) {
+                    unwritable.get_or_insert_with(|| cannot_back_up(&version.name));
                 } else if is_stored || force {
                     let message = format!(
                         "{} is not served, so what a rewrite loses of objects stored at it cannot be checked",
@@ -90,10 +98,18 @@ impl Route {
 
     /// For an object that may be stored at an unreadable version after all: blocks if an owner of that version shows that it
     /// may hold a field which a rewrite prunes.
-    pub fn unseen_loss(&self, owner: &Owner, accepted: &AcceptedLoss) -> Option<Blocker> {
+    pub fn unseen_loss(&self, owner: &FieldManager, request: Request) -> Option<Blocker> {
         let dropped = self.labels.relabel(std::slice::from_ref(owner), self.definition.storage_schema())?.dropped;
-        let at_risk = at_risk(&dropped, accepted);
-        (self.crd().webhook.is_none() && !at_risk.is_empty()).then(|| unchecked(owner.version(), &at_risk))
+        let at_risk = at_risk(&dropped, request.accepted);
+        if self.crd().webhook.is_none() && !at_risk.is_empty() {
+            return Some(unchecked(owner.version(), &at_risk));
+        }
+        (request.backs_up && has_values(&dropped)).then(|| cannot_back_up(owner.version()))
+    }
+
+    /// Whether objects are read and written through the storage version itself.
+    pub fn is_direct(&self) -> bool {
+        self.write.name == self.crd().storage_version
     }
 
     pub fn crd(&self) -> &Crd {
@@ -101,7 +117,7 @@ impl Route {
     }
 }
 
-pub fn labels(crd: &Crd, retire: &BTreeSet<String>) -> Labels {
+fn labels(crd: &Crd, retire: &BTreeSet<String>) -> Labels {
     let is_future = |name: &&String| {
         priority(name) > priority(&crd.storage_version)
             && !crd.stored_versions.contains(name)
@@ -115,6 +131,20 @@ pub fn labels(crd: &Crd, retire: &BTreeSet<String>) -> Labels {
 
 fn at_risk<'a>(paths: &'a BTreeSet<String>, accepted: &AcceptedLoss) -> Vec<&'a str> {
     paths.iter().map(String::as_str).filter(|at| !path::is_within(at, "status") && !accepted.covers(at)).collect()
+}
+
+fn has_values(paths: &BTreeSet<String>) -> bool {
+    paths.iter().any(|at| !path::is_within(at, "status"))
+}
+
+fn cannot_back_up(version: &str) -> Blocker {
+    Blocker::new(
+        Reason::BackupFailed,
+        format!(
+            "{version} is not served, so the values that a rewrite may lose cannot be read, and the backup would lack them. Set \
+             served: true on {version} until the migration is done, or go without --backup"
+        ),
+    )
 }
 
 fn storage_unserved(crd: &Crd) -> Blocker {

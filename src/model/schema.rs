@@ -51,6 +51,17 @@ enum ListType {
     Map,
 }
 
+/// Who chose the name of a key in an object.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum KeyKind {
+    /// The schema.
+    Field,
+    /// The user.
+    MapKey,
+    /// The schema does not say.
+    FreeForm,
+}
+
 /// In a manifest, `properties:` with nothing below it is null.
 fn null_as_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, Schema>, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
@@ -100,6 +111,21 @@ impl Schema {
             return Some(&ANYTHING);
         }
         self.properties.get(key).or_else(|| self.other_fields())
+    }
+
+    pub fn key_kind(&self, key: &str) -> KeyKind {
+        if self.additional_properties.is_some() {
+            KeyKind::MapKey
+        } else if self.preserves_unknown && !self.properties.contains_key(key) {
+            KeyKind::FreeForm
+        } else {
+            KeyKind::Field
+        }
+    }
+
+    /// Whether it keeps fields that it does not name.
+    pub fn is_open(&self) -> bool {
+        self.preserves_unknown
     }
 
     fn other_fields(&self) -> Option<&Schema> {

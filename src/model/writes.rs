@@ -1,9 +1,11 @@
 //! Which writes re-encode an object with its field owners and its generation intact.
 
 use super::object::Object;
-use super::owners::Relabelled;
+use super::owners::{FieldManager, Operation, Relabelled};
+use super::reply::Kind;
 use super::route::Route;
 use super::schema::Violation;
+use crate::api::PRODUCT;
 
 /// From here on an object counts as near etcd's limit, which a cluster may have set lower than the default.
 const LARGE: usize = 512 * 1024;
@@ -18,15 +20,47 @@ pub enum Write {
     Apply,
 }
 
+/// A write that changes no value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Change<'a> {
+    pub write: Write,
+    pub on_status: bool,
+    /// New `managedFields`, for a patch on the main resource.
+    pub owners: Option<&'a [FieldManager]>,
+}
+
+/// The writes that one object can get.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    /// Re-encodes it.
+    First,
+    /// Relabels its owners, after an apply that could not.
+    Relabel,
+    /// Re-encodes it through the other subresource, after a refusal. On `/status`, new labels are ignored.
+    Fallback,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Next {
+    Send(Step),
+    Done,
+    /// With the error of the last write.
+    Fail,
+    /// With the refusal of the first write, which tells more than the fallback's answer.
+    FailAsRefused,
+    /// The object does not fit its schema's types.
+    FailAsUnfit,
+}
+
 #[derive(Debug)]
 pub struct Plan {
     /// The write that re-encodes the object.
-    pub first: Write,
+    first: Write,
     /// Whether that write goes to `/status`.
-    pub on_status: bool,
+    on_status: bool,
     pub relabelled: Option<Relabelled>,
-    /// An apply fails once an owner names a version that the CRD no longer has.
-    pub can_apply: bool,
+    /// The write for the other subresource, if that can help.
+    fallback: Option<Write>,
     /// Whether a patch might wipe the owners in a way that a dry run shows.
     pub patch_is_risky: bool,
     /// Whether the relabelled owners might take the object past etcd's limit, which no dry run shows.
@@ -40,7 +74,7 @@ impl Plan {
         first: Write::Patch,
         on_status: false,
         relabelled: None,
-        can_apply: true,
+        fallback: None,
         patch_is_risky: false,
         patch_may_overflow: false,
         violation: None,
@@ -51,9 +85,11 @@ impl Plan {
         let gains_default = schema.would_default(&object.value);
         if object.owners.is_empty() {
             // An apply would invent an owner of the whole spec.
-            return Self { on_status: gains_default && route.write.has_status, ..Self::BUILT_IN };
+            let fallback = route.write.has_status.then_some(Write::Patch);
+            return Self { on_status: gains_default && route.write.has_status, fallback, ..Self::BUILT_IN };
         }
         let relabelled = route.labels.relabel(&object.owners, route.definition.storage_schema());
+        // An apply fails once an owner names a version that the CRD no longer has.
         let can_apply = object.owners.iter().all(|owner| route.crd().version(owner.version()).is_some());
         // An apply stores no new default, but a patch does.
         let defaults =
@@ -64,8 +100,7 @@ impl Plan {
             growth > 0 && object.size + growth > LARGEST
         };
         // Through another version, the new labels fit the object only once it has been pruned for storage.
-        let is_direct = route.write.name == route.crd().storage_version;
-        let patch_alone = !can_apply || (relabelled.is_some() && is_direct && !gains_default && !is_large);
+        let patch_alone = !can_apply || (relabelled.is_some() && route.is_direct() && !gains_default && !is_large);
         let violation = schema.violation(&object.value);
         let written_as = format!("{}/{}", route.crd().group, route.write.name);
         let needs_conversion =
@@ -76,12 +111,135 @@ impl Plan {
             patch_is_risky: violation.is_some() || relabelled.as_ref().is_some_and(needs_conversion),
             patch_may_overflow: is_large && relabelled.as_ref().is_some_and(overflows),
             relabelled,
-            can_apply,
+            fallback: (can_apply && route.write.has_status).then_some(Write::Apply),
             violation,
+        }
+    }
+
+    pub fn change(&self, step: Step) -> Change<'_> {
+        let owners = self.relabelled.as_ref().map(|relabelled| relabelled.owners.as_slice());
+        match (step, self.first) {
+            (Step::First, Write::Apply) => Change { write: Write::Apply, on_status: false, owners: None },
+            (Step::First | Step::Relabel, _) => Change { write: Write::Patch, on_status: self.on_status, owners },
+            (Step::Fallback, first) => {
+                Change { write: self.fallback.unwrap_or(first), on_status: !self.on_status, owners: None }
+            }
+        }
+    }
+
+    /// What follows a write and its answer. `needs_encoding` says that the object may still be at an old version.
+    pub fn next(&self, step: Step, answer: Result<(), &Kind>, needs_encoding: bool) -> Next {
+        let is_relabel_due = self.first == Write::Apply && self.relabelled.is_some();
+        match (step, answer) {
+            (Step::First, Err(Kind::Denied | Kind::Invalid)) if needs_encoding && self.fallback.is_some() => {
+                Next::Send(Step::Fallback)
+            }
+            (Step::First, Err(Kind::Untyped)) if self.violation.is_some() => Next::FailAsUnfit,
+            // An apply fails if it cannot convert the object to each owner's version. With new labels, a patch need not.
+            (Step::First, Ok(()) | Err(Kind::Untyped | Kind::ConversionRefused | Kind::ConversionBroken))
+                if is_relabel_due =>
+            {
+                Next::Send(Step::Relabel)
+            }
+            // The object is encoded now, so the refusal only tells why its owners are stale.
+            (Step::Fallback, Ok(())) if self.relabelled.is_some() => Next::FailAsRefused,
+            (Step::Fallback, Err(Kind::Denied | Kind::Invalid | Kind::Forbidden)) => Next::FailAsRefused,
+            (_, Ok(())) => Next::Done,
+            (_, Err(_)) => Next::Fail,
         }
     }
 }
 
+/// The field manager to write as. An apply removes the fields that its manager applied before, so if someone has
+/// applied the object under our name, we take another.
+pub fn unused_manager(owners: &[FieldManager]) -> String {
+    let has_applied =
+        |name: &str| owners.iter().any(|owner| owner.operation == Operation::Apply && owner.manager == name);
+    let mut name = PRODUCT.to_owned();
+    let mut number = 1;
+    while has_applied(&name) {
+        number += 1;
+        name = format!("{PRODUCT}-{number}");
+    }
+    name
+}
+
 fn length(value: &impl serde::Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |json| json.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::crd::Definition;
+    use crate::model::route::Request;
+
+    /// For an object whose one owner names this version, in a CRD whose `v1` gives `spec.tier` a default.
+    fn plan(owner: Option<&str>, spec: Value) -> Plan {
+        let fields = json!({"tier": {"type": "string", "default": "basic"}, "note": {"type": "string"}});
+        let schema = json!({"openAPIV3Schema": {"properties": {"spec": {"properties": fields}}}});
+        let versions = ["v1alpha1", "v1"].map(|name| {
+            json!({"name": name, "served": true, "storage": name == "v1", "subresources": {"status": {}}, "schema": schema})
+        });
+        let crd = json!({"metadata": {}, "spec": {"group": "g", "names": {}, "versions": versions}});
+        let definition = Definition::parse(crd.to_string().as_bytes()).unwrap();
+        let request = Request { force: false, backs_up: false, retire: &[].into(), accepted: &Default::default() };
+        let owners = Vec::from_iter(owner.map(|version| json!({"manager": "m", "apiVersion": format!("g/{version}")})));
+        let object = json!({"metadata": {"name": "w", "managedFields": owners}, "spec": spec});
+        Plan::of(&Object::parse(object.to_string().as_bytes()).unwrap(), &Route::plan(definition, request).unwrap())
+    }
+
+    /// The writes that are sent, and the end, when the first ones fail with `errors` and any further ones succeed.
+    fn story(plan: &Plan, errors: &[Kind], needs_encoding: bool) -> String {
+        let (mut next, mut errors, mut told) = (Next::Send(Step::First), errors.iter(), String::new());
+        while let Next::Send(step) = next {
+            let Change { write, on_status, owners } = plan.change(step);
+            let (place, labels) = (if on_status { " /status" } else { "" }, owners.map_or("", |_| " labels"));
+            told += &format!("{write:?}{place}{labels}, ");
+            next = plan.next(step, errors.next().map_or(Ok(()), Err), needs_encoding);
+        }
+        format!("{told}{next:?}")
+    }
+
+    #[test]
+    fn each_object_gets_the_writes_that_keep_its_owners() {
+        use Kind::{ConversionRefused, Denied, Forbidden, Invalid, TooLarge, Untyped};
+        let (old, new, gone) = (Some("v1alpha1"), Some("v1"), Some("v0"));
+        let (plain, defaulted, mistyped) = (json!({"tier": "a"}), json!({}), json!({"tier": 1}));
+        let large = json!({"tier": "a", "note": "x".repeat(LARGE)});
+        let cases: [(_, _, &[Kind], _); 16] = [
+            (old, &plain, &[], "Patch labels, Done"),
+            (new, &plain, &[], "Apply, Done"),
+            (None, &plain, &[], "Patch, Done"),
+            (old, &defaulted, &[], "Apply, Patch labels, Done"),
+            (old, &large, &[], "Apply, Patch labels, Done"),
+            (gone, &defaulted, &[], "Patch labels, Done"),
+            (None, &defaulted, &[], "Patch /status, Done"),
+            (None, &defaulted, &[Denied], "Patch /status, Patch, Done"),
+            (new, &plain, &[Invalid], "Apply, Apply /status, Done"),
+            (old, &plain, &[Denied], "Patch labels, Apply /status, FailAsRefused"),
+            (new, &plain, &[Denied, Forbidden], "Apply, Apply /status, FailAsRefused"),
+            (new, &plain, &[Denied, TooLarge], "Apply, Apply /status, Fail"),
+            (gone, &plain, &[Denied], "Patch labels, Fail"),
+            (old, &defaulted, &[ConversionRefused], "Apply, Patch labels, Done"),
+            (old, &defaulted, &[Untyped, Denied], "Apply, Patch labels, Fail"),
+            (new, &mistyped, &[Untyped], "Apply, FailAsUnfit"),
+        ];
+        for (index, (owner, spec, errors, expected)) in cases.into_iter().enumerate() {
+            assert_eq!(story(&plan(owner, spec.clone()), errors, true), expected, "case {index}");
+        }
+        assert_eq!(story(&plan(old, plain), &[Denied], false), "Patch labels, Fail");
+        assert_eq!(story(&Plan::BUILT_IN, &[Denied], true), "Patch, Fail");
+    }
+
+    #[test]
+    fn we_never_apply_as_a_manager_that_has_applied() {
+        let owner =
+            |manager: &str, operation| FieldManager { manager: manager.into(), operation, ..Default::default() };
+        assert_eq!(unused_manager(&[owner(PRODUCT, Operation::Update)]), PRODUCT);
+        let taken = [PRODUCT, "storage-migrator-2"].map(|name| owner(name, Operation::Apply));
+        assert_eq!(unused_manager(&taken), "storage-migrator-3");
+    }
 }

@@ -1,4 +1,4 @@
-//! Holds a CRD's encoding fixed, in the sense that any change of it is noticed.
+//! A CRD as it was when a migration began. Any later change of how it stores objects is noticed.
 
 use std::time::Duration;
 
@@ -15,13 +15,13 @@ const RECREATION: Duration = Duration::from_secs(20);
 /// How far the watch may lag behind a fresh read.
 const WATCH_LAG: Duration = Duration::from_secs(15);
 
-pub struct Pin<'a> {
+pub struct CrdSnapshot<'a> {
     pub engine: &'a Engine,
     pub crd: Crd,
 }
 
-impl<'a> Pin<'a> {
-    /// As the watch last showed it, which costs no request. Should that be behind, [`Pin::confirm`] tells.
+impl<'a> CrdSnapshot<'a> {
+    /// As the watch last showed it, which costs no request. Should that be behind, [`CrdSnapshot::confirm`] tells.
     pub fn as_watched(engine: &'a Engine, name: &str) -> Option<Self> {
         let seen = engine.catalog.get(name).filter(|_| engine.catalog.is_live())?;
         Some(Self { engine, crd: Crd::clone(&seen.crd) })
@@ -43,31 +43,40 @@ impl<'a> Pin<'a> {
         }
     }
 
-    /// Resolves when the watch shows a change. This only saves useless work; the proof is [`Pin::confirm`].
-    pub async fn broken(&self) {
-        let (catalog, pinned) = (&self.engine.catalog, self.crd.revision());
-        catalog.until_generation(&self.crd.name, |seen| self.has_reached(seen, pinned.generation)).await;
-        catalog.until_generation(&self.crd.name, |seen| !seen.is_some_and(|seen| seen.is_steady_since(&pinned))).await;
+    /// Resolves when the watch shows a change. This only saves useless work; the proof is [`CrdSnapshot::confirm`].
+    pub async fn changed(&self) {
+        let (catalog, noted) = (&self.engine.catalog, self.crd.revision());
+        catalog.until_generation(&self.crd.name, |seen| self.has_reached(seen, noted.generation)).await;
+        catalog.until_generation(&self.crd.name, |seen| !seen.is_some_and(|seen| seen.is_steady_since(&noted))).await;
     }
 
-    /// A fresh read of the CRD, if its encoding has been the pinned one all along.
+    /// The schemas for a pass that is about to begin. Many CRDs share the catalog's list, for as long as that is new.
+    pub async fn definition(&self) -> Result<Definition, Stop> {
+        match self.engine.catalog.take_just_listed(&self.crd) {
+            Some(listed) => Ok(listed),
+            None => self.confirm().await,
+        }
+    }
+
+    /// A fresh read of the CRD, if its encoding has been the noted one all along.
     pub async fn confirm(&self) -> Result<Definition, Stop> {
-        let pinned = &self.crd;
+        let noted = &self.crd;
         let response =
-            crds::read(&self.engine.cluster, crds::one(&pinned.name).unpaced()).await?.ok_or(Stop::Restart)?;
+            crds::read(&self.engine.cluster, crds::one(&noted.name).unpaced()).await?.ok_or(Stop::Restart)?;
         let fresh = response.parse(Definition::parse)?;
         let crd = &fresh.crd;
-        let stores_no_more = crd.stored_versions.iter().all(|version| pinned.stored_versions.contains(version));
-        if crd.uid != pinned.uid || crd.encoding != pinned.encoding || !stores_no_more {
+        let stores_no_more = crd.stored_versions.iter().all(|version| noted.stored_versions.contains(version));
+        let is_newly_doubted = crd.needs_migration() && !noted.needs_migration();
+        if crd.uid != noted.uid || crd.encoding != noted.encoding || !stores_no_more || is_newly_doubted {
             return Err(Stop::Restart);
         }
         // Only the watch can tell two new CA bundles from a flip and a flip back.
-        if crd.generation > pinned.generation + 1 {
+        if crd.generation > noted.generation + 1 {
             let catalog = &self.engine.catalog;
             timeout(WATCH_LAG, catalog.until_generation(&crd.name, |seen| self.has_reached(seen, crd.generation)))
                 .await
                 .map_err(|_| Stop::Restart)?;
-            catalog.get(&crd.name).filter(|seen| seen.is_steady_since(&pinned.revision())).ok_or(Stop::Restart)?;
+            catalog.get(&crd.name).filter(|seen| seen.is_steady_since(&noted.revision())).ok_or(Stop::Restart)?;
         }
         Ok(fresh)
     }
