@@ -38,7 +38,7 @@ lint:
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	bin=$$(scripts/tools.sh shellcheck) && "$$bin/shellcheck" .ci/run scripts/*.sh
 
-.PHONY: generate check-generated lint-workflows dist test-dist
+.PHONY: generate check-generated lint-workflows lint-dependencies dist test-dist test-cluster
 
 generate: build
 	scripts/generate.sh
@@ -51,8 +51,18 @@ lint-workflows:
 	actionlint=$$(scripts/tools.sh actionlint) && shellcheck=$$(scripts/tools.sh shellcheck) && \
 		"$$actionlint/actionlint" -shellcheck "$$shellcheck/shellcheck"
 
+# Advisories are left out, as their database takes the internet and changes from day to day.
+lint-dependencies:
+	bin=$$(scripts/tools.sh cargo-deny) && "$$bin/cargo-deny" --locked check bans licenses sources
+
 dist:
-	scripts/dist.sh
+	rm -rf dist
+	scripts/dist-binary.sh
+	scripts/dist-bundle.sh dist
+
+# Needs docker and kind. There is no default context.
+test-cluster:
+	scripts/test-cluster.sh "$$KIND_CONTEXT"
 
 # Needs root, buildah, promtool and lua5.1.
 test-dist: build tools dist

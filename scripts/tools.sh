@@ -4,7 +4,7 @@
 #   tools.sh                     etcd, kube-apiserver, kube-controller-manager and kubectl:
 #                                $KUBEBUILDER_ASSETS if set, else at $K8S_VERSION
 #   tools.sh kubernetes VERSION  the same at exactly that version
-#   tools.sh helm3 | helm4 | kustomize | actionlint | shellcheck
+#   tools.sh helm3 | helm4 | kustomize | actionlint | shellcheck | cargo-deny | syft
 #
 # TOOLS_CACHE moves the cache. TOOLS_SOURCE=releases skips conda. K8S_RELEASES, HELM_RELEASES and
 # GITHUB_URL name mirrors of the makers' download sites.
@@ -107,7 +107,9 @@ case $tool in
   kustomize) version=5.8.1 packages=("kustomize=$version") ;;
   actionlint) version=1.7.12 packages=("actionlint=$version") ;;
   shellcheck) version=0.11.0 packages=("shellcheck=$version") ;;
-  *) die "unknown tool '$tool': choose kubernetes, helm3, helm4, kustomize, actionlint or shellcheck" ;;
+  cargo-deny) version=0.19.0 packages=("cargo-deny=$version") ;;
+  syft) version=1.44.0 packages=("syft=$version") ;;
+  *) die "unknown tool '$tool': choose kubernetes, helm3, helm4, kustomize, actionlint, shellcheck, cargo-deny or syft" ;;
 esac
 
 mkdir -p "$cache"

@@ -3,5 +3,4 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-id=$(cargo pkgid --package storage-migrator)
-echo "${id##*[#@]}"
+grep -m 1 '^version = ' Cargo.toml | cut -d '"' -f 2
