@@ -14,6 +14,7 @@ exclude: []
 # null leaves each at the binary's default.
 soak: null
 settle: null
+recheck: null
 qps: null
 concurrency: null
 
@@ -21,6 +22,9 @@ concurrency: null
 apiServers: []
 
 logFormat: text
+
+# More arguments for the controller, such as --retry-for=90s.
+extraArgs: []
 
 replicas: 1
 leaderElection: true
@@ -30,7 +34,7 @@ listen:
   address: 0.0.0.0
   port: 8080
 
-# No image is published: build the Dockerfile, push it, and name it here.
+# A released chart names the released image. From a checkout, build the Dockerfile, push it, and name it here.
 image:
   repository: storage-migrator
   tag: ""
@@ -58,6 +62,13 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # The address of the manual, which the alerts link to. A released chart names that of its own version.
+  docsUrl: docs
+
+# A ConfigMap for Grafana's sidecar. With no labels given, it gets grafana_dashboard: "1".
+grafanaDashboard:
+  enabled: false
+  labels: {}
 
 serviceAccount:
   annotations: {}
@@ -80,6 +91,8 @@ securityContext:
   capabilities:
     drop: [ALL]
 
+# Labels for every object, the pod included.
+commonLabels: {}
 podLabels: {}
 podAnnotations: {}
 extraEnv: []

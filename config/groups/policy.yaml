@@ -5,9 +5,9 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: "storage-migrator"
   labels:
+    app.kubernetes.io/instance: storage-migrator
     app.kubernetes.io/name: storage-migrator
-    app.kubernetes.io/instance: "storage-migrator"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -38,9 +38,9 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: "storage-migrator"
   labels:
+    app.kubernetes.io/instance: storage-migrator
     app.kubernetes.io/name: storage-migrator
-    app.kubernetes.io/instance: "storage-migrator"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   policyName: "storage-migrator"
   validationActions: [Deny]

@@ -5,9 +5,9 @@ kind: ClusterRole
 metadata:
   name: "storage-migrator-groups"
   labels:
+    app.kubernetes.io/instance: storage-migrator
     app.kubernetes.io/name: storage-migrator
-    app.kubernetes.io/instance: "storage-migrator"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 rules:
   - apiGroups: ["example.com"]
     resources: ["*"]
@@ -25,9 +25,9 @@ kind: ClusterRoleBinding
 metadata:
   name: "storage-migrator-groups"
   labels:
+    app.kubernetes.io/instance: storage-migrator
     app.kubernetes.io/name: storage-migrator
-    app.kubernetes.io/instance: "storage-migrator"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

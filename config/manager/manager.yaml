@@ -5,9 +5,9 @@ kind: Deployment
 metadata:
   name: "storage-migrator"
   labels:
+    app.kubernetes.io/instance: storage-migrator
     app.kubernetes.io/name: storage-migrator
-    app.kubernetes.io/instance: "storage-migrator"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
   namespace: "storage-migrator"
 spec:
   replicas: 1
@@ -76,9 +76,9 @@ kind: Service
 metadata:
   name: "storage-migrator"
   labels:
+    app.kubernetes.io/instance: storage-migrator
     app.kubernetes.io/name: storage-migrator
-    app.kubernetes.io/instance: "storage-migrator"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
   namespace: "storage-migrator"
 spec:
   selector:

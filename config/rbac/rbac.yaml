@@ -5,9 +5,9 @@ kind: ServiceAccount
 metadata:
   name: "storage-migrator"
   labels:
+    app.kubernetes.io/instance: storage-migrator
     app.kubernetes.io/name: storage-migrator
-    app.kubernetes.io/instance: "storage-migrator"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
   namespace: "storage-migrator"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -15,9 +15,9 @@ kind: ClusterRole
 metadata:
   name: "storage-migrator"
   labels:
+    app.kubernetes.io/instance: storage-migrator
     app.kubernetes.io/name: storage-migrator
-    app.kubernetes.io/instance: "storage-migrator"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -34,9 +34,9 @@ kind: ClusterRoleBinding
 metadata:
   name: "storage-migrator"
   labels:
+    app.kubernetes.io/instance: storage-migrator
     app.kubernetes.io/name: storage-migrator
-    app.kubernetes.io/instance: "storage-migrator"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -52,9 +52,9 @@ kind: Role
 metadata:
   name: "storage-migrator-events"
   labels:
+    app.kubernetes.io/instance: storage-migrator
     app.kubernetes.io/name: storage-migrator
-    app.kubernetes.io/instance: "storage-migrator"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
   namespace: default
 rules:
   - apiGroups: [events.k8s.io]
@@ -66,9 +66,9 @@ kind: Role
 metadata:
   name: "storage-migrator-lease"
   labels:
+    app.kubernetes.io/instance: storage-migrator
     app.kubernetes.io/name: storage-migrator
-    app.kubernetes.io/instance: "storage-migrator"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
   namespace: "storage-migrator"
 rules:
   - apiGroups: [coordination.k8s.io]
@@ -85,9 +85,9 @@ kind: RoleBinding
 metadata:
   name: "storage-migrator-events"
   labels:
+    app.kubernetes.io/instance: storage-migrator
     app.kubernetes.io/name: storage-migrator
-    app.kubernetes.io/instance: "storage-migrator"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
   namespace: "default"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -103,9 +103,9 @@ kind: RoleBinding
 metadata:
   name: "storage-migrator-lease"
   labels:
+    app.kubernetes.io/instance: storage-migrator
     app.kubernetes.io/name: storage-migrator
-    app.kubernetes.io/instance: "storage-migrator"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
   namespace: "storage-migrator"
 roleRef:
   apiGroup: rbac.authorization.k8s.io

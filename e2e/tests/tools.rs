@@ -1,4 +1,5 @@
-//! scripts/tools.sh, with a server on loopback in the place of the makers' download sites.
+//! scripts/tools.sh, with a server on loopback in the place of the makers' download sites, and the guard of
+//! scripts/test-cluster.sh.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
@@ -165,4 +166,12 @@ fn kubebuilder_assets_is_used_as_it_is_if_it_is_complete() {
 
     assert_eq!((Path::new(output.stdout.trim_end()), mirror.cached()), (assets.as_path(), 0));
     mirror.script("").env("KUBEBUILDER_ASSETS", mirror.cache.path()).run().exits(1).says("has no etcd");
+}
+
+#[test]
+fn the_cluster_test_runs_only_on_a_kind_context_that_it_is_given() {
+    for context in ["", "kind-", "production"] {
+        let make = Cmd::new("make").arg("test-cluster").arg(format!("KIND_CONTEXT={context}"));
+        make.current_dir(tools::repository()).run().exits(2).says("name the context of a throwaway kind cluster");
+    }
 }

@@ -2,13 +2,14 @@ groups:
   - name: storage-migrator
     rules:
       - alert: StorageMigratorBlocked
-        expr: max by (reason) (storage_migrator_blocked_migrations) > 0
+        expr: max by (resource, reason) (storage_migrator_resource_blocked) > 0
         for: 15m
         labels:
           severity: warning
         annotations:
-          summary: A storage migration is blocked.
-          description: "{{ $value }} blocked by {{ $labels.reason }}. For the objects and the way out: kubectl describe storagemigrations"
+          summary: "The migration of {{ $labels.resource }} is blocked by {{ $labels.reason }}."
+          description: "For the objects and the way out, run: kubectl describe storagemigrations"
+          runbook_url: "docs/reasons.md#{{ $labels.reason | toLower }}"
       - alert: StorageMigratorCrdsNeedMigration
         expr: max(storage_migrator_crds_needing_migration) > 0
         for: 6h
@@ -17,6 +18,7 @@ groups:
         annotations:
           summary: CRDs still list an old stored version.
           description: "A release that drops that version will be refused, on {{ $value }} of the CRDs. To list them: storage-migrator status"
+          runbook_url: "docs/install.md#alerts"
       - alert: StorageMigratorNoLeader
         expr: absent(storage_migrator_leader == 1)
         for: 15m
@@ -25,3 +27,4 @@ groups:
         annotations:
           summary: No storage-migrator replica is working.
           description: The controller is down, cannot take its Lease, or is not scraped. Nothing is migrated meanwhile.
+          runbook_url: "docs/install.md#alerts"

@@ -8,10 +8,13 @@ app.kubernetes.io/name: storage-migrator
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
+{{/* Labels, from (list ROOT EXTRA). The chart's own win, so that no value breaks a selector; then EXTRA; then commonLabels. */}}
 {{- define "storage-migrator.labels" -}}
-{{ include "storage-migrator.selector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | quote }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- $root := first . -}}
+{{- $own := include "storage-migrator.selector" $root | fromYaml -}}
+{{- $_ := set $own "app.kubernetes.io/version" ($root.Chart.AppVersion | replace "+" "_") -}}
+{{- $_ = set $own "app.kubernetes.io/managed-by" $root.Release.Service -}}
+{{- merge $own (last . | default dict) ($root.Values.commonLabels | default dict) | toYaml -}}
 {{- end -}}
 
 {{/* Name and labels, from (list ROOT SUFFIX). */}}
@@ -19,7 +22,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- $root := first . -}}
 name: {{ print (include "storage-migrator.name" $root) (last .) | quote }}
 labels:
-  {{- include "storage-migrator.labels" $root | nindent 2 }}
+  {{- include "storage-migrator.labels" (list $root dict) | nindent 2 }}
 {{- end -}}
 
 {{/* Binds the role of the same name to the account, from (list ROOT SUFFIX NAMESPACE). No namespace: cluster-wide. */}}
@@ -81,6 +84,7 @@ subjects:
 {{- range .Values.apiServers }}{{ $args = append $args (print "--api-server=" .) }}{{ end -}}
 {{- with .Values.soak }}{{ $args = append $args (print "--soak=" .) }}{{ end -}}
 {{- with .Values.settle }}{{ $args = append $args (print "--settle=" .) }}{{ end -}}
+{{- with .Values.recheck }}{{ $args = append $args (print "--recheck=" .) }}{{ end -}}
 {{- with .Values.concurrency }}{{ $args = append $args (printf "--concurrency=%d" (int64 .)) }}{{ end -}}
 {{- /* Zero means "no cap", so `with` will not do. */ -}}
 {{- if not (kindIs "invalid" .Values.qps) }}{{ $args = append $args (printf "--qps=%d" (int64 .Values.qps)) }}{{ end -}}

@@ -6,7 +6,7 @@ kind: {{ $crd.kind }}
 metadata:
   name: {{ $crd.metadata.name }}
   labels:
-    {{- include "storage-migrator.labels" . | nindent 4 }}
+    {{- include "storage-migrator.labels" (list . dict) | nindent 4 }}
   annotations:
     helm.sh/resource-policy: keep
 spec:

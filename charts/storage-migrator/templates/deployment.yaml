@@ -14,7 +14,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "storage-migrator.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+        {{- include "storage-migrator.labels" (list . .Values.podLabels) | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -38,6 +38,9 @@ spec:
             {{- /* The kubelet expands $(NAME) in arguments, and reads $$ as one $. */}}
             {{- range include "storage-migrator.args" . | fromJsonArray }}
             - {{ replace "$" "$$" . | quote }}
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
             {{- end }}
           env:
             - name: POD_NAMESPACE

@@ -1,4 +1,3 @@
-{{- $labels := include "storage-migrator.labels" . | fromYaml -}}
 {{- if .Values.serviceMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -7,7 +6,7 @@ metadata:
   name: {{ include "storage-migrator.name" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- merge (dict) $labels (.Values.serviceMonitor.labels | default dict) | toYaml | nindent 4 }}
+    {{- include "storage-migrator.labels" (list . .Values.serviceMonitor.labels) | nindent 4 }}
 spec:
   selector:
     matchLabels:
@@ -25,7 +24,23 @@ metadata:
   name: {{ include "storage-migrator.name" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- merge (dict) $labels (.Values.prometheusRule.labels | default dict) | toYaml | nindent 4 }}
+    {{- include "storage-migrator.labels" (list . .Values.prometheusRule.labels) | nindent 4 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  {{- $docs := .Values.prometheusRule.docsUrl | default "docs" | trimSuffix "/" }}
+  {{- .Files.Get "files/alerts.yaml" | replace "runbook_url: \"docs/" (print "runbook_url: \"" $docs "/") | nindent 2 }}
+{{- end }}
+{{- /* After `helm upgrade --reuse-values` from a chart that lacked this value, it is absent. */}}
+{{- $dashboard := .Values.grafanaDashboard | default dict }}
+{{- if $dashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ print (include "storage-migrator.name" .) "-dashboard" | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "storage-migrator.labels" (list . ($dashboard.labels | default (dict "grafana_dashboard" "1"))) | nindent 4 }}
+data:
+  storage-migrator.json: |
+    {{- .Files.Get "files/dashboard.json" | nindent 4 }}
 {{- end }}

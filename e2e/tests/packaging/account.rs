@@ -2,7 +2,7 @@
 
 use e2e::*;
 
-use crate::release::{NO_WAITS, REQUESTS, Release, try_spec_edit, try_trim, wait_for_refusal};
+use crate::release::{REQUESTS, Release, try_spec_edit, try_trim, wait_for_refusal};
 
 const LEADS: &str = "storage_migrator_leader 1";
 const SECRETS: &str = "/api/v1/namespaces/default/secrets";
@@ -14,11 +14,10 @@ fn it_migrates_its_groups_fails_over_and_is_refused_the_rest() {
     let [first, later] = [(); 2].map(|()| Widgets::install(plane));
     let foreign = Widgets::stale(plane, 2);
     let notes = release.deploy(&json!({"apiGroups": [first.group, later.group], "replicas": 2,
-        "flowSchema": {"enabled": true}}));
-    let waits = format!("{NO_WAITS} --lease-duration=6s");
-    let mut leader = release.pod().start(&waits);
+        "flowSchema": {"enabled": true}, "extraArgs": ["--lease-duration=6s"]}));
+    let mut leader = release.pod().start();
     leader.wait_for_metric(LEADS);
-    let standby = release.pod().start(&waits);
+    let standby = release.pod().start();
 
     first.create(5);
     first.store(NEW);
@@ -79,7 +78,7 @@ fn with_every_group_it_rewrites_secrets_and_crds_but_changes_no_spec() {
     }
     account.merge_patch(&widgets.crd().path(), &json!({})).ok();
 
-    let controller = release.pod().start(NO_WAITS);
+    let controller = release.pod().start();
     release.wait_for_reason(&widgets.name, "Migrated");
     widgets.assert_migrated(2);
     let built_ins = ["secrets", "customresourcedefinitions.apiextensions.k8s.io"];

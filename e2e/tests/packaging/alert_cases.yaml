@@ -4,21 +4,23 @@ tests:
   - name: a lasting block fires once for two replicas, and a brief one never
     interval: 1m
     input_series:
-      - series: storage_migrator_blocked_migrations{pod="a",reason="DataLoss"}
-        values: 2+0x30
-      - series: storage_migrator_blocked_migrations{pod="b",reason="DataLoss"}
-        values: 2+0x30
-      - series: storage_migrator_blocked_migrations{pod="a",reason="ServerUnavailable"}
-        values: 1+0x10 0+0x20
+      - series: storage_migrator_resource_blocked{pod="a",resource="widgets.example.com",reason="DataLoss"}
+        values: 1+0x20 stale
+      - series: storage_migrator_resource_blocked{pod="b",resource="widgets.example.com",reason="DataLoss"}
+        values: 1+0x20 stale
+      - series: storage_migrator_resource_blocked{pod="a",resource="gadgets.example.com",reason="DataLoss"}
+        values: 1+0x10 stale
     alert_rule_test:
       - {alertname: StorageMigratorBlocked, eval_time: 14m}
       - alertname: StorageMigratorBlocked
         eval_time: 16m
         exp_alerts:
-          - exp_labels: {severity: warning, reason: DataLoss}
+          - exp_labels: {severity: warning, resource: widgets.example.com, reason: DataLoss}
             exp_annotations:
-              summary: A storage migration is blocked.
-              description: "2 blocked by DataLoss. For the objects and the way out: kubectl describe storagemigrations"
+              summary: The migration of widgets.example.com is blocked by DataLoss.
+              description: "For the objects and the way out, run: kubectl describe storagemigrations"
+              runbook_url: https://example.com/docs/reasons.md#dataloss
+      - {alertname: StorageMigratorBlocked, eval_time: 22m}
 
   - name: CRDs left for hours fire, until they are migrated
     interval: 1m
@@ -34,6 +36,7 @@ tests:
             exp_annotations:
               summary: CRDs still list an old stored version.
               description: "A release that drops that version will be refused, on 3 of the CRDs. To list them: storage-migrator status"
+              runbook_url: https://example.com/docs/install.md#alerts
       - {alertname: StorageMigratorCrdsNeedMigration, eval_time: 6h50m}
 
   - name: a failover is quiet, and a standby that stays one is not
@@ -52,3 +55,4 @@ tests:
             exp_annotations:
               summary: No storage-migrator replica is working.
               description: The controller is down, cannot take its Lease, or is not scraped. Nothing is migrated meanwhile.
+              runbook_url: https://example.com/docs/install.md#alerts

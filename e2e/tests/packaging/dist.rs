@@ -58,23 +58,19 @@ fn the_packaged_chart_installs() {
 #[test]
 #[ignore = "needs make dist, buildah and root"]
 fn the_image_holds_only_the_binary_and_migrates() {
-    let (context, store) = (unpacked_archive(), Scratch::new());
-    let buildah = |words: &str| {
-        Cmd::new("buildah")
-            .words("--storage-driver vfs --root")
-            .arg(store.join("root"))
-            .arg("--runroot")
-            .arg(store.join("run"))
-            .words(words)
-            .current_dir(context.path())
-    };
-    // The unpacked archive stands in for the build stage.
-    let dockerfile = read("Dockerfile");
-    context.write("Dockerfile", &dockerfile[dockerfile.rfind("\nFROM ").unwrap()..]);
-    buildah("build --isolation chroot --pull-never --build-context build=. --tag sm .").run().success();
-    let config = buildah("inspect --type image sm").run().success().json()["OCIv1"]["config"].take();
+    let store = Scratch::new();
+    let settings = format!(
+        "[storage]\ndriver = \"vfs\"\ngraphroot = {:?}\nrunroot = {:?}\n",
+        store.join("root"),
+        store.join("run")
+    );
+    let settings = store.write("storage.conf", settings);
+    let isolated = |command: Cmd| command.env("CONTAINERS_STORAGE_CONF", &settings).env("BUILDAH_ISOLATION", "chroot");
+    let buildah = |words: &str| isolated(Cmd::new("buildah")).words(words);
+    isolated(Cmd::new(tools::repository().join("scripts/dist-image.sh"))).arg(dist()).arg("sm").run().success();
+    buildah("from --pull-never --name trial localhost/sm").run().success();
+    let config = buildah("inspect --type container trial").run().success().json()["OCIv1"]["config"].take();
     assert_eq!(config["User"], "65532:65532");
-    buildah("from --pull-never --name trial sm").run().success();
     let root = buildah("mount trial").run().success().stdout;
     let files = fs::read_dir(root.trim()).unwrap().map(|file| file.unwrap().file_name());
     assert_eq!(Vec::from_iter(files), ["storage-migrator"]);
@@ -84,7 +80,7 @@ fn the_image_holds_only_the_binary_and_migrates() {
     let admin = widgets.plane.kubeconfig();
     let by_name = admin.with_server(&admin.server().replace("127.0.0.1", "localhost"));
     fs::set_permissions(by_name.path(), Permissions::from_mode(0o644)).unwrap();
-    buildah("run --isolation chroot --env KUBECONFIG=/kubeconfig --volume")
+    buildah("run --env KUBECONFIG=/kubeconfig --volume")
         .arg(format!("{}:/kubeconfig:ro", by_name.path().display()))
         .words("trial --")
         .args(items(&config["Entrypoint"]).iter().map(text))

@@ -4,7 +4,7 @@ use e2e::*;
 
 use crate::pod::Pod;
 use crate::release::{try_spec_edit, try_trim};
-use crate::yaml_blocks;
+use crate::{backdate, yaml_blocks};
 
 #[test]
 fn the_hook_carries_an_upgrade_by_helm_3() {
@@ -46,6 +46,7 @@ fn three_releases(major: u8) {
     widget(OLD, "b");
 
     // Skipping the release in between.
+    backdate(plane.api(), &one);
     let (job, helm) = operator.deploy_with_hook(&three, |_| ());
     job.exits(1).says("StillStorageVersion");
     helm.exits(1).says("pre-upgrade");
@@ -53,6 +54,7 @@ fn three_releases(major: u8) {
 
     operator.start(&two, "").wait().success();
     two.wait_until_in_effect(plane.api());
+    backdate(plane.api(), &two);
     let (job, helm) = operator.deploy_with_hook(&three, |pod| {
         let dry_run = format!("{}?dryRun=All", one.path());
         assert_eq!(pod.account().merge_patch(&dry_run, &json!({})).code, 403);
@@ -63,6 +65,7 @@ fn three_releases(major: u8) {
     assert_eq!(in_etcd(), [(NEW.to_owned(), 2)]);
     widget(NEW, "a");
 
+    backdate(plane.api(), &three);
     let (job, helm) = operator.deploy_with_hook(&three, |_| ());
     job.success();
     helm.success();
@@ -114,7 +117,7 @@ impl Operator {
         let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions?limit=1";
         wait_until("the hook's rights", || pod.account().get(crds).is_ok());
         inspect(&pod);
-        let output = pod.command(None).arg("--settle=0s").run();
+        let output = pod.command(None).run();
         let status = final_status(&job, output.code == Some(0));
         plane.api().merge_patch(&format!("{path}/status"), &json!({"status": status})).ok();
         (output, upgrade.wait())

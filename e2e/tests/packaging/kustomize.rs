@@ -2,9 +2,9 @@
 
 use e2e::*;
 
-use crate::example_widgets;
 use crate::pod::Pod;
-use crate::release::{NO_WAITS, REQUESTS, try_trim, wait_for_refusal};
+use crate::release::{REQUESTS, try_trim, wait_for_refusal};
+use crate::{backdate, example_widgets};
 
 #[test]
 fn the_default_observes_and_the_documented_overlay_migrates() {
@@ -34,7 +34,8 @@ fn the_default_observes_and_the_documented_overlay_migrates() {
         .success();
     apply("mine").never_says("Warning");
     assert_contains(&plane.api().get(deployment).text(), r#""image":"example.com/sm:1""#);
-    let controller = pod().start(NO_WAITS);
+    backdate(plane.api(), &widgets.crd());
+    let controller = pod().start();
     widgets.wait_for_trim();
     widgets.assert_migrated(3);
     controller.stop();

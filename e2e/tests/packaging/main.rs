@@ -4,6 +4,7 @@
 
 mod account;
 mod alerts;
+mod bundle;
 mod dist;
 mod hook;
 mod kustomize;
@@ -13,6 +14,7 @@ mod pod;
 mod recipes;
 mod release;
 mod values;
+mod viewer;
 
 use std::fs;
 
@@ -42,4 +44,15 @@ fn example_widgets(plane: &Plane, count: usize) -> Widgets {
     widgets.create(count);
     widgets.store(NEW);
     widgets
+}
+
+/// Dates a CRD's last change long ago, so that a pod with its default arguments has nothing to wait out.
+fn backdate(api: &Api, crd: &Crd) {
+    let mut owners = api.get(&crd.path()).ok()["metadata"]["managedFields"].take();
+    for owner in owners.as_array_mut().unwrap() {
+        owner["time"] = "2020-01-01T00:00:00Z".into();
+    }
+    // The server ignores a write that changes nothing but these times.
+    let metadata = json!({"managedFields": owners, "annotations": {"backdated": unique("")}});
+    assert_contains(&api.merge_patch(&crd.path(), &json!({"metadata": metadata})).ok().to_string(), "2020-01-01");
 }

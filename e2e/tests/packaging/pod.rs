@@ -26,6 +26,7 @@ impl Pod {
     }
 
     /// The binary with the container's arguments and environment, under its account's token.
+    /// Only the address to listen on differs, as there is no network namespace.
     pub fn command(&self, listen: Option<&Port>) -> Cmd {
         let container = self.container();
         assert!(container["command"].is_null(), "the image's entry point");
@@ -47,10 +48,10 @@ impl Pod {
         })
     }
 
-    /// Starts the controller with these waits, and returns once the container's own probes pass.
-    pub fn start(&self, waits: &str) -> Replica {
+    /// Starts the controller, and returns once the container's own probes pass.
+    pub fn start(&self) -> Replica {
         let port = Port::reserve();
-        let mut process = self.command(Some(&port)).words(waits).spawn();
+        let mut process = self.command(Some(&port)).spawn();
         let http = Api::new(&format!("http://{}", port.address()), "");
         for probe in ["livenessProbe", "readinessProbe"] {
             let request = &self.container()[probe]["httpGet"];

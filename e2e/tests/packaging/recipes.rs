@@ -2,7 +2,7 @@
 
 use e2e::*;
 
-use crate::release::{NO_WAITS, REQUESTS, Release};
+use crate::release::{REQUESTS, Release};
 use crate::{example_widgets, find, yaml_blocks};
 
 #[test]
@@ -24,7 +24,7 @@ fn the_gate_is_healthy_only_when_the_version_can_go() {
 
     let unseen = api.post(REQUESTS, find(&documents, "StorageMigration")).ok();
     assert_eq!(health(&unseen), "Progressing");
-    let controller = release.pod().start(NO_WAITS);
+    let controller = release.pod().start();
     assert_eq!(health(&release.wait_for_reason("example", "AdmissionDenied")), "Degraded");
 
     drop(denial);
@@ -35,6 +35,22 @@ fn the_gate_is_healthy_only_when_the_version_can_go() {
 
     let edited = api.merge_patch(&path, &json!({"spec": {"retireVersions": [NEW]}})).ok();
     assert_eq!(health(&edited), "Progressing", "Ready is left over from the last generation");
+}
+
+/// Argo CD's server-side diff and Flux's first step are this request, so neither gets as far as a gate beside the CRD.
+#[test]
+fn a_dry_run_of_the_release_is_refused_until_the_migration() {
+    let widgets = Widgets::stale(Plane::shared(), 1);
+    let mut crd = widgets.crd();
+    let path = format!("{}?dryRun=All&force=true", crd.remove(OLD).path());
+    let diff = || widgets.api().apply(&path, "argocd-controller", &crd.0);
+    let refusal = diff().json();
+    assert_eq!(refusal["reason"], "Invalid", "which Flux's `force` answers by deleting the CRD");
+    assert_eq!(refusal["details"]["causes"][0]["field"], "status.storedVersions[0]");
+
+    widgets.migrate("").success();
+
+    diff().ok();
 }
 
 /// A JSON value as a Lua expression.

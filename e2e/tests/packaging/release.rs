@@ -9,7 +9,6 @@ use crate::pod::Pod;
 pub const OUR_CRD: &str =
     "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/storagemigrations.storage-migrator.io";
 pub const REQUESTS: &str = "/apis/storage-migrator.io/v1alpha1/storagemigrations";
-pub const NO_WAITS: &str = "--soak=0s --settle=0s";
 
 pub fn chart() -> PathBuf {
     tools::repository().join("charts/storage-migrator")
@@ -46,10 +45,10 @@ impl Release {
         self.plane.helm(self.major, words).words("--namespace ops")
     }
 
-    /// Installs or upgrades.
+    /// Installs or upgrades, with no wait before a migration.
     #[track_caller]
     pub fn deploy(&self, values: &Value) -> Output {
-        let command = self.helm("upgrade sm --install --create-namespace --values -");
+        let command = self.helm("upgrade sm --install --create-namespace --set soak=0s,settle=0s --values -");
         let output = command.arg(&self.chart).stdin(values.to_string()).run().success();
         wait_until("our CRD", || self.plane.api().get(REQUESTS).is_ok());
         output

@@ -28,14 +28,16 @@ fn an_unset_value_passes_no_flag() {
 #[test]
 fn every_setting_becomes_a_flag_that_the_binary_takes() {
     let objects = render(&json!({"apiGroups": ["a.io", "b.io"], "auto": false, "include": ["*.a.io", "*.b.io"],
-        "exclude": ["x.a.io"], "soak": "1h30m", "settle": "0s", "qps": 0, "concurrency": 8,
+        "exclude": ["x.a.io"], "soak": "1h30m", "settle": "0s", "recheck": "2m", "extraArgs": ["--retry-for=90s"],
+        "qps": 0, "concurrency": 8,
         "apiServers": ["https://127.0.0.1:1"], "logFormat": "json", "listen": {"address": "[::1]", "port": 9090}}));
     let arguments = arguments(&objects);
     assert_eq!(
         arguments.join(" "),
         "controller --api-groups=a.io,b.io --listen=[::1]:9090 --log-format=json --leader-elect \
          --lease-name=sm-storage-migrator --no-auto --include=*.a.io --include=*.b.io --exclude=x.a.io \
-         --api-server=https://127.0.0.1:1 --soak=1h30m --settle=0s --concurrency=8 --qps=0"
+         --api-server=https://127.0.0.1:1 --soak=1h30m --settle=0s --recheck=2m --concurrency=8 --qps=0 \
+         --retry-for=90s"
     );
     // Past its arguments, it stops at the missing kubeconfig.
     Cmd::migrator("").args(arguments).run().exits(2).says("kubeconfig").never_says("--help");
@@ -73,6 +75,10 @@ fn a_bad_value_is_refused_by_name() {
         (json!({"apiGroups": ["*.a.io"]}), "apiGroups"),
         (json!({"apiGroups": ["a.io,core"]}), "apiGroups"),
         (json!({"soak": "10"}), "soak"),
+        (json!({"recheck": "often"}), "recheck"),
+        (json!({"extraArgs": "--qps=1"}), "extraArgs"),
+        (json!({"commonLabels": {"team": 7}}), "commonLabels"),
+        (json!({"prometheusRule": {"docsUrl": "https://example.com/{{ $value }}"}}), "docsUrl"),
         (json!({"concurrency": 0}), "concurrency"),
         (json!({"image": {"tags": "1"}}), "tags"),
         (json!({"replicas": 2, "leaderElection": false}), "leaderElection=true"),
@@ -117,6 +123,20 @@ fn pod_settings_reach_the_pod_and_leave_its_selector_alone() {
     assert_eq!(pod["spec"]["containers"][0]["image"], format!("example.com/sm:7@{digest}"));
     assert_eq!(pod["metadata"]["labels"]["team"], "ops");
     assert_eq!(pod["metadata"]["labels"]["app.kubernetes.io/name"], "storage-migrator");
+}
+
+#[test]
+fn common_labels_reach_every_object_and_yield_to_more_particular_ones() {
+    let on = json!({"enabled": true});
+    let objects = render(&json!({"apiGroups": ["a.io"], "flowSchema": on, "serviceMonitor": on, "prometheusRule": on,
+        "grafanaDashboard": on, "podLabels": {"tier": "pod"},
+        "commonLabels": {"team": "a", "tier": "007", "app.kubernetes.io/name": "other"}}));
+    let pod = &find(&objects, "Deployment")["spec"]["template"];
+    for (object, tier) in objects.iter().map(|object| (object, "007")).chain([(pod, "pod")]) {
+        let labels = ["team", "tier", "app.kubernetes.io/name"].map(|key| text(&object["metadata"]["labels"][key]));
+        assert_eq!(labels, ["a", tier, "storage-migrator"], "{}", object["kind"]);
+    }
+    assert_eq!(find(&objects, "Deployment")["spec"]["selector"]["matchLabels"]["team"], Value::Null);
 }
 
 #[test]
