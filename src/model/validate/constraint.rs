@@ -1,7 +1,7 @@
 //! The OpenAPI keywords that limit one value: enums, bounds, patterns, formats and their combinations.
 
 use jsonschema::{Draft, Keyword, ValidationError};
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
 use super::node::{Kind, Node};
 use super::{format, pattern};
@@ -20,12 +20,15 @@ pub struct Constraint {
     pub rule: String,
     /// `None` if it cannot be compiled.
     test: Option<Test>,
+    /// Whether every server refuses a value that fails the test.
+    is_enforced: bool,
 }
 
 impl Constraint {
     /// `None` if only the server can tell.
     pub fn admits(&self, value: &Value) -> Option<bool> {
-        self.test.as_ref().map(|test| test(value))
+        let passes = self.test.as_ref()?(value);
+        (passes || self.is_enforced).then_some(passes)
     }
 }
 
@@ -35,9 +38,7 @@ pub fn keywords(node: &Node) -> impl Iterator<Item = (&'static str, &Value)> {
     names.filter_map(|name| Some((name, node.keywords.get(name)?))).filter(|(name, argument)| match *name {
         "format" => argument.as_str().and_then(format::named).is_some(),
         // Generators spell int-or-string out once more, as a choice of two types.
-        "anyOf" if node.kind == Kind::IntOrString => {
-            **argument != serde_json::json!([{"type": "integer"}, {"type": "string"}])
-        }
+        "anyOf" if node.kind == Kind::IntOrString => **argument != json!([{"type": "integer"}, {"type": "string"}]),
         _ => argument.as_array().is_none_or(|list| !list.is_empty()),
     })
 }
@@ -70,13 +71,11 @@ pub fn compile(node: &Node) -> Vec<Constraint> {
             "enum" => enum_test(argument),
             "pattern" => pattern_test(argument),
             "format" => Some(format_test(argument)),
-            _ => {
-                let mut schema = Map::from_iter([(name.to_owned(), argument.clone())]);
-                schema.extend(exclusive_flag(node, name).map(|flag| (flag.to_owned(), Value::Bool(true))));
-                json_schema_test(Value::Object(schema))
-            }
+            "minimum" | "maximum" | "multipleOf" => number_test(node, name, argument),
+            _ => json_schema_test(json!({name: argument})),
         };
-        Constraint { rule: describe(node, name, argument), test }
+        let is_enforced = name != "format" || !argument.as_str().is_some_and(format::depends_on_server);
+        Constraint { rule: describe(node, name, argument), test, is_enforced }
     };
     keywords(node).map(compile_one).collect()
 }
@@ -90,6 +89,26 @@ fn enum_test(argument: &Value) -> Option<Test> {
     let options = argument.as_array()?.clone();
     // The server finds null in no enum, not even in one that lists it.
     Some(Box::new(move |value| !value.is_null() && options.iter().any(|option| is_same(option, value))))
+}
+
+/// For a value that is an integer, the server cuts the fraction off the limit: 0 meets `minimum: 0.5`.
+fn number_test(node: &Node, name: &str, argument: &Value) -> Option<Test> {
+    let against = |limit: Value| {
+        let mut schema = json!({name: limit});
+        if let Some(flag) = exclusive_flag(node, name) {
+            schema[flag] = true.into();
+        }
+        json_schema_test(schema)
+    };
+    let (exact, limit) = (against(argument.clone())?, argument.as_f64()?);
+    if limit.fract() == 0.0 {
+        return Some(exact);
+    }
+    // This leaves `multipleOf: 0.1` at 0, which the library does not compile and no integer meets.
+    let cut = against(limit.trunc().into());
+    Some(Box::new(
+        move |value| if value.is_i64() { cut.as_ref().is_some_and(|test| test(value)) } else { exact(value) },
+    ))
 }
 
 fn pattern_test(argument: &Value) -> Option<Test> {

@@ -51,8 +51,8 @@ pub fn named(name: &str) -> Option<Format> {
         "isbn" => |text| is_isbn10(text) || is_isbn13(text),
         "isbn10" => is_isbn10,
         "isbn13" => is_isbn13,
-        "k8slongname" => |text| text.len() <= 253 && text.split('.').all(is_dns_label),
-        "k8sshortname" => |text| text.len() <= 63 && is_dns_label(text),
+        "k8slongname" => is_dns_subdomain,
+        "k8sshortname" => is_dns_label,
         "mac" => is_mac,
         "rgbcolor" => is_rgb_color,
         "ssn" => |text| is_match!(text, "^[0-9]{3}[- ][0-9]{2}[- ][0-9]{4}$"),
@@ -65,8 +65,19 @@ pub fn named(name: &str) -> Option<Format> {
     }))
 }
 
-fn is_dns_label(text: &str) -> bool {
-    is_match!(text, "^[a-z0-9](?:[-a-z0-9]*[a-z0-9])?$")
+/// Kubernetes 1.34 lets any value through under these formats, which later servers may enforce.
+pub fn depends_on_server(name: &str) -> bool {
+    matches!(name, "int32" | "k8s-long-name" | "k8s-short-name")
+}
+
+const DNS_LABEL: &str = "[a-z0-9](?:[-a-z0-9]*[a-z0-9])?";
+
+pub fn is_dns_label(text: &str) -> bool {
+    text.len() <= 63 && is_match!(text, format!("^{DNS_LABEL}$"))
+}
+
+pub fn is_dns_subdomain(text: &str) -> bool {
+    text.len() <= 253 && is_match!(text, format!(r"^{DNS_LABEL}(?:\.{DNS_LABEL})*$"))
 }
 
 /// The length of an IP address in bits. The server allows leading zeros.

@@ -2,6 +2,7 @@
 
 mod cel;
 mod constraint;
+mod embedded;
 mod format;
 mod node;
 mod pattern;

@@ -44,6 +44,7 @@ fn names_the_keyword_that_a_value_breaks() {
         (json!({"type": "string", "enum": ["a", "b"]}), json!("a"), json!("c"), r#"spec (enum: ["a","b"])"#),
         (json!({"type": "integer", "minimum": 2.0}), json!(2), json!(1), "spec (minimum: 2)"),
         (json!({"type": "integer", "maximum": 2, "exclusiveMaximum": true}), json!(1), json!(2), "spec (exclusiveMaximum: 2)"),
+        (json!({"type": "number", "minimum": 0.5}), json!(0), json!(0.25), "spec (minimum: 0.5)"),
         (json!({"type": "string", "maxLength": 2}), json!("éé"), json!("abc"), "spec (maxLength: 2)"),
         (json!({"type": "string", "pattern": r"^\d+$"}), json!("12"), json!("1a"), r"spec (pattern: ^\d+$)"),
         (json!({"type": "string", "format": "date-time"}), json!("2024-02-29T10:00:00Z"), json!("2023-02-29T10:00:00Z"),
@@ -115,6 +116,7 @@ fn what_cannot_be_evaluated_is_neither_passed_nor_broken() {
         (ruled(list.clone(), "self >"), json!([])),
         (ruled(list, "Thing{a: 1} == self"), json!([])),
         (json!({"type": "string", "pattern": "(?=a)"}), json!("a")),
+        (json!({"type": "integer", "format": "int32"}), json!(1_u64 << 31)),
         (json!({"type": "thing"}), json!("a")),
     ] {
         let found = check(&schema, spec);

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::cel::{self, Outcome};
 use super::node::{List, Node};
-use super::{BrokenRule, Ratcheting, Validation, Write};
+use super::{BrokenRule, Ratcheting, Validation, Write, embedded};
 use crate::model::path;
 
 pub fn validate(root: &Node, object: &Value, write: Write) -> Validation {
@@ -83,10 +83,8 @@ impl Walk {
             self.refuse(&path::field(&node.path, key), "required", place.ratcheting());
         }
         if node.is_resource && !node.path.is_empty() {
-            for key in ["apiVersion", "kind"] {
-                if place.value[key].as_str().is_none_or(str::is_empty) {
-                    self.refuse(&path::field(&node.path, key), "required in an embedded resource", Ratcheting::Never);
-                }
+            for (field, rule) in embedded::faults(place.value, self.write) {
+                self.refuse(&format!("{}.{field}", node.path), rule, Ratcheting::Never);
             }
         }
         for (key, value) in fields {
@@ -99,15 +97,13 @@ impl Walk {
     fn visit_items(&mut self, place: Place, items: &[Value]) {
         let list = &place.node.list;
         let mut seen = HashSet::new();
-        if *list != List::Atomic
-            && !items.iter().all(|item| seen.insert(list.identity(item)))
-            && let Some(rule) = list.rule()
-        {
+        let has_duplicates = *list != List::Atomic && !items.iter().all(|item| seen.insert(list.identity(item)));
+        if has_duplicates && let Some(rule) = list.rule() {
             self.refuse(&place.node.path, &rule, Ratcheting::Always);
         }
         let Some(node) = place.node.items.as_deref() else { return };
         for value in items {
-            let this_list = (!has_keys(list, value)).then_some((place.node, place.value));
+            let this_list = (has_duplicates || !has_keys(list, value)).then_some((place.node, place.value));
             self.visit(Place { node, value, enclosing_list: place.enclosing_list.or(this_list) });
         }
     }
