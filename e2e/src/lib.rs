@@ -35,7 +35,7 @@ pub use command::{Cmd, Output};
 pub use crd::{Crd, storage_version_hash};
 pub use etcd::{Etcd, Record};
 pub use kubeconfig::Kubeconfig;
-pub use pki::{ca_bundle, client_certificate, wrong_ca_bundle};
+pub use pki::{ca_bundle, client_certificate, version_1_client_certificate, wrong_ca_bundle};
 pub use plane::{Plane, PlaneOptions, SecondServer};
 pub use process::Process;
 pub use proxy::{Action, Proxy};

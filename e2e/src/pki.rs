@@ -2,7 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair, SigningKey,
+};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 use crate::base64;
 
@@ -41,10 +45,55 @@ pub fn wrong_ca_bundle() -> String {
 
 /// The `user` of a kubeconfig that signs in with a client certificate.
 pub fn client_certificate(user: &str, group: &str) -> crate::Value {
+    client_identity(user, group).into_user()
+}
+
+/// The same with an X.509 version 1 certificate, which rcgen cannot make: no version field, and no extensions.
+pub fn version_1_client_certificate(user: &str, group: &str) -> crate::Value {
+    let identity = client_identity(user, group);
+    let modern = CertificateDer::from_pem_slice(identity.certificate.as_bytes()).unwrap();
+    let parts = der_elements(&modern);
+    let signed = der(0x30, &der_elements(parts[0])[1..7].concat());
+    let signature = der(0x03, &[vec![0], CA.key().sign(&signed).unwrap()].concat());
+    let whole = base64(der(0x30, &[&signed, parts[1], &signature].concat()));
+    let certificate = format!("-----BEGIN CERTIFICATE-----\n{whole}\n-----END CERTIFICATE-----\n");
+    Identity { certificate, ..identity }.into_user()
+}
+
+impl Identity {
+    fn into_user(self) -> crate::Value {
+        crate::json!({"client-certificate-data": base64(self.certificate), "client-key-data": base64(self.key)})
+    }
+}
+
+fn client_identity(user: &str, group: &str) -> Identity {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::OrganizationName, group);
-    let identity = issue(params, user, ExtendedKeyUsagePurpose::ClientAuth);
-    crate::json!({"client-certificate-data": base64(identity.certificate), "client-key-data": base64(identity.key)})
+    issue(params, user, ExtendedKeyUsagePurpose::ClientAuth)
+}
+
+fn der(tag: u8, content: &[u8]) -> Vec<u8> {
+    let head = match u16::try_from(content.len()).unwrap().to_be_bytes() {
+        [0, short @ ..0x80] => vec![tag, short],
+        [0, low] => vec![tag, 0x81, low],
+        [high, low] => vec![tag, 0x82, high, low],
+    };
+    [&head, content].concat()
+}
+
+/// The elements of a DER sequence, each with its own tag and length.
+fn der_elements(sequence: &[u8]) -> Vec<&[u8]> {
+    let sizes = |element: &[u8]| match element[1] {
+        0x81 => (3, usize::from(element[2])),
+        0x82 => (4, usize::from(u16::from_be_bytes([element[2], element[3]]))),
+        short => (2, usize::from(short)),
+    };
+    let (mut rest, mut elements) = (&sequence[sizes(sequence).0..], Vec::new());
+    while !rest.is_empty() {
+        let (head, content) = sizes(rest);
+        elements.push(rest.split_off(..head + content).unwrap());
+    }
+    elements
 }
 
 fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
