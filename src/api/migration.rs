@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use super::{Checkpoint, CrdRevision, Report};
     version = "v1alpha1",
     kind = "StorageMigration",
     status = "MigrationStatus",
-    doc = "A lasting wish that some resources be stored only at their storage version. It runs again whenever its spec or a matching CRD changes.",
+    doc = "A standing request that some resources be stored only at their storage version. It runs again whenever its spec or a matching CRD changes.",
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
     printcolumn = r#"{"name":"Current","type":"string","jsonPath":".status.current"}"#,
@@ -119,6 +119,9 @@ fn never_observed() -> i64 {
 pub struct ResourceStatus {
     #[serde(flatten)]
     pub report: Report,
+    /// When a Blocked or Unreadable resource is tried again. It is absent if only a change of the CRD or of the controller can help.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_attempt_time: Option<Time>,
     /// The CRD as it was when the resource became Current.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crd: Option<CrdRevision>,

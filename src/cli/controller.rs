@@ -26,6 +26,9 @@ pub struct Args {
     /// How long after a change of the storage version an automatic migration starts
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::parse)]
     soak: Duration,
+    /// How often a Ready request with retireVersions is checked again; 0s for never
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = recheck_interval)]
+    recheck: Duration,
     /// Migrate unasked only the CRDs whose names match; repeatable
     #[arg(long, value_name = "GLOB")]
     include: Vec<String>,
@@ -86,7 +89,8 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
     };
     let Ok(started) = cutoff.race(start).await else { return Ok(Exit::Done) };
     let (engine, mut leadership) = started?;
-    let context = Context { engine, scope: args.scope(), soak: args.soak, health };
+    let recheck = (!args.recheck.is_zero()).then_some(args.recheck);
+    let context = Context { engine, scope: args.scope(), soak: args.soak, recheck, health };
     let was_told_to_stop = cutoff.race(controller::run(context, &mut leadership)).await.is_err();
     leadership.resign().await;
     tracing::info!("stopped");
@@ -126,11 +130,18 @@ fn lease_duration(text: &str) -> Result<Duration, String> {
     if duration < Duration::from_secs(3) { Err("it must be at least 3s".to_owned()) } else { Ok(duration) }
 }
 
+fn recheck_interval(text: &str) -> Result<Duration, String> {
+    let interval = duration::parse(text).map_err(|error| error.to_string())?;
+    if interval.is_zero() || interval >= Duration::from_secs(1) {
+        Ok(interval)
+    } else {
+        Err("it must be at least 1s, or 0s for never".to_owned())
+    }
+}
+
 fn start_log(format: LogFormat) {
     // kube's own log quotes the replies that it cannot parse, so it stays off.
-    let targets = Targets::new()
-        .with_target(env!("CARGO_CRATE_NAME"), Level::INFO)
-        .with_target("kube_lease_manager", Level::WARN);
+    let targets = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
     let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     let layer = match format {
         LogFormat::Text => layer.with_ansi(std::io::stderr().is_terminal()).boxed(),

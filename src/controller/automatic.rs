@@ -8,12 +8,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::json;
 
 use super::Context;
-use super::claims::{self, Claim};
+use super::matching::{self, MatchedRequest};
 use super::requests::{self, Requests};
 use crate::api::{MigrationSpec, StorageMigration};
 use crate::cluster::Crds;
 use crate::model::crd::{Crd, History};
-use crate::model::reply::Kind;
+use crate::model::reply::{ApiError, Kind};
 
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(250);
 const AFTER_ERROR: Duration = Duration::from_secs(10);
@@ -23,17 +23,12 @@ pub async fn run(context: &Context, mut requests: Requests) {
     // By CRD's uid, the loss of a version that a request has answered. Deleting that request must not bring it back.
     let mut answered = HashMap::new();
     loop {
-        let wanting = wanting(context, &requests.snapshot(), &catalog.borrow_and_update(), &mut answered);
+        let crds = crds_without_request(context, &requests.snapshot(), &catalog.borrow_and_update(), &mut answered);
         let mut has_failed = false;
-        for crd in wanting {
-            let create = requests::request(&[]).send_whole(http::Method::POST, &json!(request_for(&crd)));
-            match context.engine.cluster.send(&create).await {
-                Ok(_) => tracing::info!(resource = %crd.name, "made a StorageMigration"),
-                Err(error) if error.kind == Kind::Conflict => {}
-                Err(error) => {
-                    tracing::warn!(resource = %crd.name, cause = %error, "a StorageMigration cannot be made; trying again");
-                    has_failed = true;
-                }
+        for crd in crds {
+            if let Err(error) = create_request(context, &crd).await {
+                tracing::warn!(resource = %crd.name, cause = %error, "a StorageMigration cannot be made; trying again");
+                has_failed = true;
             }
         }
         tokio::time::sleep(if has_failed { AFTER_ERROR } else { BETWEEN_ROUNDS }).await;
@@ -45,26 +40,36 @@ pub async fn run(context: &Context, mut requests: Requests) {
     }
 }
 
-fn wanting(
+fn crds_without_request(
     context: &Context,
     requests: &[Arc<StorageMigration>],
     crds: &Crds,
     answered: &mut HashMap<String, i64>,
 ) -> Vec<Arc<Crd>> {
-    let claims = Claim::all(requests, crds);
-    let covered = claims::by_resource(&claims);
+    let matched = MatchedRequest::all(requests, crds);
+    let covered = matching::by_resource(&matched);
     let taken: HashSet<_> = requests.iter().filter_map(|request| request.metadata.name.as_ref()).collect();
     let earlier = std::mem::take(answered);
-    let mut wanting = Vec::new();
+    let mut found = Vec::new();
     for History { crd, lost_version_at, .. } in crds.values() {
         let is_covered = covered.contains_key(&*crd.name) || taken.contains(&crd.name);
         let is_answered = is_covered || earlier.get(&crd.uid) == lost_version_at.as_ref();
         answered.extend(lost_version_at.filter(|_| is_answered).map(|generation| (crd.uid.clone(), generation)));
         if !is_covered && (crd.needs_migration() || !is_answered) && context.scope.objection(crd).is_none() {
-            wanting.push(crd.clone());
+            found.push(crd.clone());
         }
     }
-    wanting
+    found
+}
+
+pub async fn create_request(context: &Context, crd: &Crd) -> Result<(), ApiError> {
+    let create = requests::request(&[]).send_whole(http::Method::POST, &json!(request_for(crd)));
+    match context.engine.cluster.send(&create).await {
+        Ok(_) => tracing::info!(resource = %crd.name, "made a StorageMigration"),
+        Err(error) if error.kind == Kind::Conflict => {}
+        Err(error) => return Err(error),
+    }
+    Ok(())
 }
 
 fn request_for(crd: &Crd) -> StorageMigration {

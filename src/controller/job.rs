@@ -3,39 +3,40 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Context;
-use super::claims::Wish;
-use crate::api::{Checkpoint, Phase, Reason, Report};
+use super::merge::MergedRequest;
+use super::retry::{self, Attempt, Retry};
+use crate::api::{Checkpoint, CrdRevision, Phase, Reason, Report};
 use crate::cluster::{crds, discovery};
 use crate::migrate::{Options, Outcome, Progress, Reporter};
 use crate::model::crd::History;
 use crate::model::remedy::Blocker;
-use crate::model::retire::{self, Holders};
+use crate::model::retire::{self, StaleObjects};
 use crate::model::target::{self, Target};
 use crate::model::text::printable;
 
-const FIRST_BACKOFF: Duration = Duration::from_secs(2);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 /// How often mere counts are worth a status write.
 const COUNTS_EVERY: Duration = Duration::from_secs(2);
 const WATCH_LAG: Duration = Duration::from_secs(30);
 
-#[derive(Default)]
-pub struct State {
+pub struct JobState {
     pub report: Report,
     pub checkpoint: Option<Checkpoint>,
     /// It stays in place through a retry, so that the conditions do not flap.
     pub outcome: Option<Outcome>,
+    pub next_attempt: Option<Time>,
 }
 
 /// Dropping it stops the work.
 pub struct Job {
-    pub wish: Wish,
-    pub state: watch::Receiver<State>,
+    pub request: MergedRequest,
+    pub state: watch::Receiver<JobState>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -44,22 +45,23 @@ impl Job {
         context: &Arc<Context>,
         wake: &Arc<Notify>,
         report: Report,
-        wish: Wish,
+        request: MergedRequest,
         force: bool,
         resume: Option<Checkpoint>,
     ) -> Self {
         let options = Options {
-            dry_run: wish.dry_run,
+            dry_run: request.dry_run,
             force,
-            retire: wish.retire.clone(),
-            accepted: wish.accepted.clone(),
-            soak: if wish.is_automatic { context.soak } else { Duration::ZERO },
+            retire: request.retire.clone(),
+            accepted: request.accepted.clone(),
+            soak: if request.is_automatic { context.soak } else { Duration::ZERO },
             ..Options::default()
         };
         let name = report.name.clone();
-        let (sender, state) = watch::channel(State { report, checkpoint: resume, outcome: None });
+        let (sender, state) =
+            watch::channel(JobState { report, checkpoint: resume, outcome: None, next_attempt: None });
         let worker = Worker { context: context.clone(), wake: wake.clone(), name, options, state: sender };
-        Self { wish, state, _task: AbortOnDropHandle::new(tokio::task::spawn_local(worker.run())) }
+        Self { request, state, _task: AbortOnDropHandle::new(tokio::task::spawn_local(worker.run())) }
     }
 }
 
@@ -68,60 +70,61 @@ struct Worker {
     wake: Arc<Notify>,
     name: String,
     options: Options,
-    state: watch::Sender<State>,
+    state: watch::Sender<JobState>,
 }
 
 impl Worker {
     async fn run(mut self) {
-        let mut backoff = FIRST_BACKOFF;
+        let mut earlier = 0;
         loop {
             let (outcome, busy) = self.attempt().await;
-            let mut verdict = outcome.report.clone();
-            retire::judge(&mut verdict, &self.options.retire, &outcome.holders);
-            log(&verdict);
+            let (retire, stale) = (&self.options.retire, &outcome.holders);
+            let mut report = outcome.report.clone();
+            retire::judge(&mut report, retire, stale);
+            log(&report);
+            let retry = retry::decide(&Attempt { report: &report, retire, stale, busy, earlier });
+
             let revision = outcome.crd.clone();
-            let is_steady = |seen: Option<&History>| {
-                seen.zip(revision.as_ref()).is_none_or(|(seen, revision)| seen.is_steady_since(revision))
-            };
-            let catalog = &self.context.engine.catalog;
-            if let Some(revision) = revision.as_ref().filter(|_| outcome.report.phase == Phase::Current) {
-                // Until the watch shows the trim, the scheduler would take the CRD to need another pass.
-                let is_trimmed = |seen: Option<&History>| {
-                    seen.is_none_or(|seen| seen.crd.uid == revision.uid && !seen.crd.needs_migration())
-                };
-                let _ =
-                    timeout(WATCH_LAG, catalog.until(&self.name, |seen| is_trimmed(seen) || !is_steady(seen))).await;
+            if outcome.report.phase == Phase::Current {
+                self.options.force = false;
+                if let Some(revision) = &revision
+                    && !self.options.dry_run
+                {
+                    self.wait_for_watch(revision).await;
+                }
             }
-            self.options.force &= outcome.report.phase != Phase::Current;
-            // Only a change of the CRD can help one whose only trouble is its storage version.
-            let is_held = self.options.retire.iter().any(|version| {
-                Some(version) != verdict.storage_version.as_ref() && outcome.holders.of(version).is_some()
-            });
-            let awaits_crd = verdict.reason == Some(Reason::StillStorageVersion) && !is_held;
-            self.update(|state| state.outcome = Some(outcome));
-            // A CRD's arrival is watched, but not a built-in's, whose discovery may only have failed for a moment.
-            let group = target::group_of(&self.name);
-            let may_be_built_in =
-                verdict.reason == Some(Reason::NoMatch) && (!group.contains('.') || group.ends_with(".k8s.io"));
-            if !verdict.phase.is_stuck() && !may_be_built_in {
+            let pause = if let Retry::After(pause) = retry { Some(pause) } else { None };
+            self.update(|state| (state.outcome, state.next_attempt) = (Some(outcome), pause.and_then(time_after)));
+            if retry == Retry::Never {
                 return;
             }
 
-            // A resource that stays blocked keeps the API server busy for a third of the time at most.
-            let pause = backoff.max(busy * 2);
-            backoff = (backoff * 2).min(LONGEST_BACKOFF);
             tokio::select! {
-                () = sleep(pause), if !awaits_crd => {}
-                // The second is for a watch that is behind, which would make it look changed again and again.
-                _ = futures::future::join(catalog.until(&self.name, |seen| !is_steady(seen)), sleep(Duration::from_secs(1))) => {
-                    backoff = FIRST_BACKOFF;
+                () = sleep(pause.unwrap_or_default()), if pause.is_some() => earlier += 1,
+                () = self.wait_for_change(revision.as_ref()) => {
+                    earlier = 0;
                     self.update(|state| {
-                        state.outcome = None;
+                        (state.outcome, state.next_attempt) = (None, None);
                         state.report.enter(Phase::Pending, Reason::NeedsMigration, "the CRD changed: starting again");
                     });
                 }
             }
         }
+    }
+
+    /// Until the watch shows the trim, the scheduler would take the CRD to need another pass.
+    async fn wait_for_watch(&self, revision: &CrdRevision) {
+        let is_trimmed_or_changed = |seen: Option<&History>| {
+            seen.is_none_or(|seen| !seen.crd.needs_migration() || !seen.is_steady_since(revision))
+        };
+        let _ = timeout(WATCH_LAG, self.context.engine.catalog.until(&self.name, is_trimmed_or_changed)).await;
+    }
+
+    async fn wait_for_change(&self, revision: Option<&CrdRevision>) {
+        let has_changed =
+            |seen: Option<&History>| seen.zip(revision).is_some_and(|(seen, revision)| !seen.is_steady_since(revision));
+        // The pause is for a watch that is behind, which would make the CRD look changed again and again.
+        tokio::join!(self.context.engine.catalog.until(&self.name, has_changed), sleep(Duration::from_secs(1)));
     }
 
     /// Also returns how long objects were worked on.
@@ -136,22 +139,22 @@ impl Worker {
                     format!("waiting for a CRD named {} to be installed", self.name),
                 );
                 missing.err().into_iter().for_each(|blocker| blocker.mark(&mut report));
-                return (Outcome { report, holders: Holders::default(), crd: None }, Duration::ZERO);
+                return (Outcome { report, holders: StaleObjects::default(), crd: None }, Duration::ZERO);
             }
         };
         let options = Options { resume: self.state.borrow().checkpoint.clone(), ..self.options.clone() };
         let reporter = Reporter::default();
         let mut progress = reporter.subscribe();
         let mut migration = std::pin::pin!(self.context.engine.migrate(&target, &options, &reporter));
-        let mut relay = Relay { counted: Progress::default(), at: Instant::now(), running_since: None };
+        let mut published = Published { progress: Progress::default(), at: Instant::now(), running_since: None };
         let outcome = loop {
             tokio::select! {
                 outcome = &mut migration => break outcome,
-                Ok(()) = progress.changed() => self.relay(&progress.borrow_and_update(), &mut relay),
+                Ok(()) = progress.changed() => self.publish(&progress.borrow_and_update(), &mut published),
             }
         };
-        self.relay(&reporter.borrow(), &mut relay);
-        (outcome, relay.running_since.map(|since| since.elapsed()).unwrap_or_default())
+        self.publish(&reporter.borrow(), &mut published);
+        (outcome, published.running_since.map(|since| since.elapsed()).unwrap_or_default())
     }
 
     async fn target(&self) -> Result<Option<Target>, Blocker> {
@@ -167,30 +170,29 @@ impl Worker {
         Ok((!is_custom).then_some(Target::BuiltIn(resource)))
     }
 
-    fn relay(&self, progress: &Progress, relay: &mut Relay) {
-        self.context.health.metrics.count(&relay.counted, progress);
-        (relay.counted.done, relay.counted.trims) = (progress.done, progress.trims);
+    fn publish(&self, progress: &Progress, published: &mut Published) {
+        self.context.health.metrics.count(&published.progress, progress);
+        (published.progress.done, published.progress.trims) = (progress.done, progress.trims);
         let report = &progress.report;
-        let is_news = report.phase != relay.counted.report.phase
-            || report.message != relay.counted.report.message
-            || progress.until != relay.counted.until;
-        if !is_news && self.state.borrow().checkpoint == progress.checkpoint && relay.at.elapsed() < COUNTS_EVERY {
+        let is_news = report.phase != published.progress.report.phase
+            || report.message != published.progress.report.message
+            || progress.until != published.progress.until;
+        if !is_news && self.state.borrow().checkpoint == progress.checkpoint && published.at.elapsed() < COUNTS_EVERY {
             return;
         }
-        relay.at = Instant::now();
-        (relay.counted.report.phase, relay.counted.report.message, relay.counted.until) =
+        published.at = Instant::now();
+        (published.progress.report.phase, published.progress.report.message, published.progress.until) =
             (report.phase, report.message.clone(), progress.until);
         if report.phase == Phase::Running {
-            relay.running_since.get_or_insert(relay.at);
+            published.running_since.get_or_insert(published.at);
         }
 
         // How it ended is told by the outcome alone, which is not Current before the versions to retire are judged.
         let mut report = Some(report.clone()).filter(|report| matches!(report.phase, Phase::Waiting | Phase::Running));
         if let Some(report) = &mut report {
             if let Some((until, why)) = progress.until.zip(report.message.as_mut()) {
-                let end = jiff::Timestamp::now()
-                    .saturating_add(until.saturating_duration_since(relay.at))
-                    .unwrap_or_default();
+                let end =
+                    Timestamp::now().saturating_add(until.saturating_duration_since(published.at)).unwrap_or_default();
                 *why = format!("waiting until {end:.0}: {why}");
             }
             if is_news && self.state.borrow().outcome.is_none() {
@@ -203,17 +205,22 @@ impl Worker {
         });
     }
 
-    fn update(&self, change: impl FnOnce(&mut State)) {
+    fn update(&self, change: impl FnOnce(&mut JobState)) {
         self.state.send_modify(change);
         self.wake.notify_one();
     }
 }
 
 /// What was last passed on of a migration's progress.
-struct Relay {
-    counted: Progress,
+struct Published {
+    progress: Progress,
     at: Instant,
     running_since: Option<Instant>,
+}
+
+/// Rounded up to the whole second that the API stores.
+fn time_after(pause: Duration) -> Option<Time> {
+    Timestamp::from_second(Timestamp::now().checked_add(pause).ok()?.as_second() + 1).ok().map(Time)
 }
 
 fn log(report: &Report) {

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
+use kube::Client;
 use kube_lease_manager::{LeaseManager, LeaseManagerBuilder, LeaseManagerError};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::api::PRODUCT;
 use crate::cluster::Cluster;
+
+const AFTER_ERROR: Duration = Duration::from_secs(2);
 
 pub struct Election {
     pub name: String,
@@ -20,7 +23,7 @@ pub struct Leadership(Option<Lease>);
 
 struct Lease {
     is_held: watch::Receiver<bool>,
-    task: JoinHandle<Result<LeaseManager, LeaseManagerError>>,
+    task: JoinHandle<()>,
 }
 
 impl Leadership {
@@ -29,14 +32,13 @@ impl Leadership {
         let Some(Election { name, namespace, duration }) = election else { return Ok(Self(None)) };
         let client = cluster.unpaced_client();
         let namespace = namespace.unwrap_or_else(|| client.default_namespace().to_owned());
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| PRODUCT.to_owned());
         // A restarted container has the same name and process id.
-        let identity = format!("{host}_{:x}", jiff::Timestamp::now().as_nanosecond());
+        let identity = format!("{}_{:x}", pod_name(), jiff::Timestamp::now().as_nanosecond());
         tracing::info!(%identity, lease = %format_args!("{namespace}/{name}"), "contending for the Lease");
-        let manager = LeaseManagerBuilder::new(client, name).with_namespace(namespace).with_identity(identity);
-        let manager = manager.with_grace(1).with_duration(duration.as_secs()).with_grace(duration.as_secs() / 3);
-        let (is_held, task) = manager.build().await?.watch().await;
-        Ok(Self(Some(Lease { is_held, task })))
+        let candidate = Candidate { client, name, namespace, identity, duration };
+        let manager = candidate.open_lease().await?;
+        let (announce, is_held) = watch::channel(false);
+        Ok(Self(Some(Lease { is_held, task: tokio::spawn(candidate.run(manager, announce)) })))
     }
 
     pub(super) async fn becomes(&mut self, leader: bool) {
@@ -55,5 +57,68 @@ impl Leadership {
             drop(is_held);
             let _ = tokio::time::timeout(Duration::from_secs(3), task).await;
         }
+    }
+}
+
+pub(super) fn pod_name() -> String {
+    std::env::var("HOSTNAME").ok().filter(|name| !name.is_empty()).unwrap_or_else(|| PRODUCT.to_owned())
+}
+
+struct Candidate {
+    client: Client,
+    name: String,
+    namespace: String,
+    identity: String,
+    duration: Duration,
+}
+
+impl Candidate {
+    /// Creates the Lease if there is none. A manager does that only when it is built.
+    async fn open_lease(&self) -> Result<LeaseManager, LeaseManagerError> {
+        let seconds = self.duration.as_secs();
+        let builder = LeaseManagerBuilder::new(self.client.clone(), &self.name);
+        let builder = builder.with_namespace(&self.namespace).with_identity(&self.identity);
+        // Each setter panics unless the grace is shorter than the duration at that moment.
+        builder.with_grace(1).with_duration(seconds).with_grace(seconds / 3).build().await
+    }
+
+    /// Contends until nobody listens any more, and then frees the Lease.
+    async fn run(self, mut manager: LeaseManager, is_held: watch::Sender<bool>) {
+        loop {
+            tokio::select! {
+                () = is_held.closed() => break,
+                () = self.follow_change(&mut manager, &is_held) => {}
+            }
+        }
+        if let Err(error) = manager.release().await {
+            tracing::warn!(%error, "the Lease cannot be freed; it will expire");
+        }
+    }
+
+    async fn follow_change(&self, manager: &mut LeaseManager, is_held: &watch::Sender<bool>) {
+        let outcome = match manager.changed().await {
+            Ok(holds) => {
+                is_held.send_replace(holds);
+                Ok(())
+            }
+            Err(error) if is_deleted(&error) => {
+                tracing::warn!("the Lease was deleted; making it again");
+                is_held.send_replace(false);
+                self.open_lease().await.map(|reopened| *manager = reopened)
+            }
+            Err(error) => Err(error),
+        };
+        if let Err(error) = outcome {
+            tracing::warn!(%error, "the Lease cannot be used; trying again");
+            tokio::time::sleep(AFTER_ERROR).await;
+        }
+    }
+}
+
+fn is_deleted(error: &LeaseManagerError) -> bool {
+    match error {
+        LeaseManagerError::NonexistentLease(_) => true,
+        LeaseManagerError::KubeError(kube::Error::Api(status)) => status.code == 404,
+        _ => false,
     }
 }

@@ -1,11 +1,12 @@
-//! Prometheus metrics. Every label has a fixed set of values.
+//! Prometheus metrics. No label names an object, and only blocked resources are named.
 
 use std::collections::BTreeMap;
 
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
 
-use crate::api::Reason;
+use super::causes;
+use crate::api::Report;
 use crate::migrate::Progress;
 
 pub struct Metrics {
@@ -13,6 +14,7 @@ pub struct Metrics {
     pub(super) leader: IntGauge,
     needing_migration: IntGauge,
     blocked: IntGaugeVec,
+    resource_blocked: IntGaugeVec,
     migrated: IntCounter,
     failed: IntCounter,
     trims: IntCounter,
@@ -50,6 +52,13 @@ impl Metrics {
                     &["reason"],
                 ),
             )?,
+            resource_blocked: register(
+                &registry,
+                IntGaugeVec::new(
+                    Opts::new("resource_blocked", "1 for each reason for which a resource is Blocked or Unreadable."),
+                    &["resource", "reason"],
+                ),
+            )?,
             migrated: objects.get_metric_with_label_values(&["migrated"])?,
             failed: objects.get_metric_with_label_values(&["failed"])?,
             trims: register(&registry, IntCounter::new("trims_total", "Times that storedVersions was trimmed."))?,
@@ -63,12 +72,22 @@ impl Metrics {
         self.trims.inc_by(after.trims - before.trims);
     }
 
-    pub(super) fn set_blocked(&self, reasons: impl IntoIterator<Item = Reason>) {
-        let mut counts = BTreeMap::new();
-        reasons.into_iter().for_each(|reason| *counts.entry(reason).or_insert(0) += 1);
+    /// A resource may have several reports, one for each request that covers it.
+    pub(super) fn set_blocked<'a>(&self, reports: impl IntoIterator<Item = &'a Report>) {
+        let mut by_resource: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for report in reports.into_iter().filter(|report| report.phase.is_stuck()) {
+            by_resource.entry(&report.name).or_default().extend(causes::reasons(report));
+        }
         self.blocked.reset();
-        for (reason, count) in counts {
-            self.blocked.with_label_values(&[reason.to_string()]).set(count);
+        self.resource_blocked.reset();
+        for (resource, reasons) in by_resource {
+            // Each resource counts once, so that the sum over all reasons is the number of resources.
+            if let Some(first) = reasons.first() {
+                self.blocked.with_label_values(&[first.to_string()]).inc();
+            }
+            for reason in reasons {
+                self.resource_blocked.with_label_values(&[resource, &reason.to_string()]).set(1);
+            }
         }
     }
 

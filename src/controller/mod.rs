@@ -2,21 +2,27 @@
 //! requests for the CRDs that need them.
 
 mod automatic;
-mod claims;
+mod catch_up;
+mod causes;
+mod events;
 mod health;
 mod job;
 mod leader;
-mod memory;
+mod matching;
+mod merge;
 mod metrics;
 mod publish;
 mod requests;
+mod retry;
 mod schedule;
 mod scope;
+mod state;
 mod status;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::{join, select};
 pub use health::Health;
 pub use leader::{Election, Leadership};
 pub use metrics::Metrics;
@@ -29,6 +35,8 @@ pub struct Context {
     pub engine: Engine,
     pub scope: Scope,
     pub soak: Duration,
+    /// How often a finished request that retires versions is checked again.
+    pub recheck: Option<Duration>,
     pub health: Arc<Health>,
 }
 
@@ -36,7 +44,7 @@ pub struct Context {
 pub async fn run(context: Context, leadership: &mut Leadership) {
     let context = Arc::new(context);
     let (requests, events) = requests::watch(&context);
-    let (board, reconciler) = publish::reconciler(&context, requests.store.clone(), events);
+    let (desired, reconciler) = publish::reconciler(&context, requests.store.clone(), events);
     let lead = async {
         requests.synced().await;
         context.health.watch(&context.engine.catalog);
@@ -45,15 +53,15 @@ pub async fn run(context: Context, leadership: &mut Leadership) {
             tracing::info!("leading");
             context.health.metrics.leader.set(1);
             tokio::select! {
-                () = schedule::run(&context, requests.clone(), &board) => {}
-                () = automatic::run(&context, requests.clone()) => {}
+                () = schedule::run(&context, requests.clone(), &desired) => {}
+                _ = join(automatic::run(&context, requests.clone()), catch_up::run(&context, requests.clone())) => {}
                 () = leadership.becomes(false) => {}
             }
             tracing::warn!("lost the Lease; standing by");
-            board.clear();
+            desired.clear();
             context.health.metrics.leader.set(0);
             context.health.metrics.set_blocked([]);
         }
     };
-    LocalSet::new().run_until(futures::future::select(Box::pin(reconciler), Box::pin(lead))).await;
+    LocalSet::new().run_until(select(Box::pin(reconciler), Box::pin(lead))).await;
 }

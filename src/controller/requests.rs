@@ -1,7 +1,7 @@
 //! The watch on StorageMigrations.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::{Stream, StreamExt};
 use kube::runtime::reflector::{self, Store};
@@ -14,6 +14,7 @@ use crate::api::{PRODUCT, StorageMigration};
 use crate::cluster::Request;
 
 const AFTER_ERROR: Duration = Duration::from_secs(2);
+const CACHE_START: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Requests {
@@ -49,7 +50,7 @@ pub fn watch(
 ) -> (Requests, impl Stream<Item = Result<StorageMigration, watcher::Error>> + Send + use<>) {
     let (store, writer) = reflector::store();
     let (announce, changes) = watch::channel(());
-    let health = context.health.clone();
+    let (health, started) = (context.health.clone(), Instant::now());
     let events =
         watcher(Api::<StorageMigration>::all(context.engine.cluster.unpaced_client()), watcher::Config::default())
             .modify(|request| request.metadata.managed_fields = None)
@@ -63,6 +64,14 @@ pub fn watch(
                     match error {
                         // The watcher lists again by itself.
                         watcher::Error::WatchError(status) if status.code == 410 => return None,
+                        // The first watch on a kind is turned away while the server fills its cache. That is no outage.
+                        watcher::Error::WatchError(status)
+                        | watcher::Error::WatchStartFailed(kube::Error::Api(status))
+                            if status.code == 429 && started.elapsed() < CACHE_START =>
+                        {
+                            tokio::time::sleep(AFTER_ERROR / 4).await;
+                            return None;
+                        }
                         watcher::Error::InitialListFailed(kube::Error::Api(status)) if status.code == 404 => {
                             tracing::error!(
                                 "the StorageMigration CRD is not installed. Run: {PRODUCT} crd | kubectl apply -f -"

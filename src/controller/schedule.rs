@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, sleep_until};
 
-use super::claims::{self, Claim, Wish};
 use super::job::Job;
-use super::memory::Memory;
-use super::publish::Board;
+use super::matching::{self, MatchedRequest};
+use super::merge::{self, JobChange, Membership, MergedRequest, OpenRequest};
+use super::publish::DesiredStatuses;
 use super::requests::Requests;
+use super::state::{self, ResourceState};
 use super::{Context, status};
 use crate::api::{Phase, Reason, Report, ResourceStatus};
 use crate::cluster::Crds;
@@ -19,29 +21,28 @@ use crate::model::crd::History;
 /// Changes that come together are handled together. It also bounds the rate of status writes.
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(100);
 
-pub async fn run(context: &Arc<Context>, mut requests: Requests, board: &Board) {
+pub async fn run(context: &Arc<Context>, mut requests: Requests, desired: &DesiredStatuses) {
     let mut catalog = context.engine.catalog.subscribe();
-    let mut scheduler = Scheduler { context, wake: Arc::default(), memory: HashMap::new(), shifts: HashMap::new() };
+    let mut scheduler =
+        Scheduler { context, wake: Arc::default(), states: HashMap::new(), jobs: HashMap::new(), next_recheck: None };
     loop {
         {
-            let (all, crds) = (requests.snapshot(), catalog.borrow_and_update());
-            let claims = Claim::all(&all, &crds);
-            let mut entries = scheduler.round(&claims, &crds);
-            let stuck = entries.values().flatten().filter(|entry| entry.report.phase.is_stuck());
-            let blocked: BTreeMap<_, _> =
-                stuck.filter_map(|entry| Some((&entry.report.name, entry.report.reason?))).collect();
-            context.health.metrics.set_blocked(blocked.into_values());
-            board.post(claims.iter().map(|claim| {
-                let previous = board.get(claim.uid).or_else(|| claim.request.status.clone());
-                let entries = entries.remove(claim.uid).unwrap_or_default();
-                (claim.request, status::compose(claim, entries, &crds, previous.as_ref(), jiff::Timestamp::now()))
+            let (objects, crds) = (requests.snapshot(), catalog.borrow_and_update());
+            let matched = MatchedRequest::all(&objects, &crds);
+            let mut entries = scheduler.round(&matched, &crds);
+            context.health.metrics.set_blocked(entries.values().flatten().map(|entry| &entry.report));
+            desired.replace(matched.iter().map(|request| {
+                let previous = desired.get(request.uid).or_else(|| request.object.status.clone());
+                let entries = entries.remove(request.uid).unwrap_or_default();
+                (request.object, status::compose(request, entries, &crds, previous.as_ref(), jiff::Timestamp::now()))
             }));
         }
-        tokio::time::sleep(BETWEEN_ROUNDS).await;
+        sleep(BETWEEN_ROUNDS).await;
         tokio::select! {
             () = requests.changed() => {}
             Ok(()) = catalog.changed() => {}
             () = scheduler.wake.notified() => {}
+            () = sleep_until(scheduler.next_recheck.unwrap_or_else(Instant::now)), if scheduler.next_recheck.is_some() => {}
         }
     }
 }
@@ -50,46 +51,58 @@ struct Scheduler<'a> {
     context: &'a Arc<Context>,
     wake: Arc<Notify>,
     /// By request's uid and resource. The status is only its copy for the next leader: it is capped, and it lags.
-    memory: HashMap<(String, String), Memory>,
+    states: HashMap<(String, String), ResourceState>,
     /// By resource, and whether it is a dry run.
-    shifts: HashMap<(String, bool), Shift>,
+    jobs: HashMap<(String, bool), RunningJob>,
+    next_recheck: Option<Instant>,
 }
 
-/// A job, and the generation of each request that it works for.
-struct Shift {
+struct RunningJob {
     job: Job,
+    /// The generation of each request that it works for, by uid.
     members: BTreeMap<String, i64>,
 }
 
+/// One request's part in one resource, for the length of a round.
+struct Registration<'a> {
+    request: &'a MatchedRequest<'a>,
+    state: ResourceState,
+    may_work: bool,
+    report: Report,
+}
+
 impl Scheduler<'_> {
-    /// Returns each request's entries, by its uid. Jobs and memories that nothing claims any more are dropped.
-    fn round<'c>(&mut self, claims: &'c [Claim<'c>], crds: &Crds) -> HashMap<&'c str, Vec<ResourceStatus>> {
-        let (mut memories, mut shifts) = (std::mem::take(&mut self.memory), std::mem::take(&mut self.shifts));
+    /// Returns each request's entries, by its uid. Jobs and states that no request covers any more are dropped.
+    fn round<'r>(&mut self, requests: &'r [MatchedRequest<'r>], crds: &Crds) -> HashMap<&'r str, Vec<ResourceStatus>> {
+        let (mut states, mut jobs) = (std::mem::take(&mut self.states), std::mem::take(&mut self.jobs));
+        self.next_recheck = None;
         let mut entries: HashMap<_, Vec<_>> = HashMap::new();
-        for (resource, covering) in claims::by_resource(claims) {
+        for (resource, covering) in matching::by_resource(requests) {
             let history = crds.get(resource);
             let crd = history.map(|history| &*history.crd);
-            let mut waiting =
+            let mut starting =
                 crd.map_or_else(|| Report { name: resource.to_owned(), ..Report::default() }, |crd| crd.report());
-            waiting.enter(Phase::Pending, Reason::NeedsMigration, "starting");
+            starting.enter(Phase::Pending, Reason::NeedsMigration, "starting");
 
             for dry_run in [false, true] {
-                let mut seats: Vec<Seat> = Vec::new();
-                for claim in covering.iter().filter(|claim| claim.request.spec.dry_run == dry_run) {
-                    let key = (claim.uid.to_owned(), resource.to_owned());
-                    let memory = memories.remove(&key).unwrap_or_else(|| Memory::recall(claim, resource));
-                    let hold = claim.hold(resource, crd, &covering, &self.context.scope);
-                    let mut report = waiting.clone();
-                    hold.iter().for_each(|(phase, reason, message)| report.enter(*phase, *reason, message));
-                    seats.push(Seat { claim, memory, is_held: hold.is_some(), report });
+                let mut registrations = Vec::new();
+                for request in covering.iter().filter(|request| request.object.spec.dry_run == dry_run) {
+                    let state = states.remove(&(request.uid.to_owned(), resource.to_owned()));
+                    let state = state.unwrap_or_else(|| ResourceState::restore(request, resource, crd));
+                    let obstacle = merge::obstacle(request, resource, crd, &covering, &self.context.scope);
+                    let mut report = starting.clone();
+                    if let Some(obstacle) = &obstacle {
+                        report.enter(obstacle.phase, obstacle.reason, &obstacle.message);
+                    }
+                    registrations.push(Registration { request, state, may_work: obstacle.is_none(), report });
                 }
                 let key = (resource.to_owned(), dry_run);
-                if let Some(shift) = self.staff(shifts.remove(&key), &mut seats, history, &waiting, dry_run) {
-                    self.shifts.insert(key, shift);
-                }
-                for Seat { claim, memory, report, .. } in seats {
-                    entries.entry(claim.uid).or_default().push(memory.entry(report));
-                    self.memory.insert((claim.uid.to_owned(), resource.to_owned()), memory);
+                let running = self.update_job(jobs.remove(&key), &mut registrations, history, &starting, dry_run);
+                let next_attempt = running.as_ref().and_then(|running| running.job.state.borrow().next_attempt.clone());
+                self.jobs.extend(running.map(|running| (key, running)));
+                for Registration { request, state, report, .. } in registrations {
+                    entries.entry(request.uid).or_default().push(state.entry(report, next_attempt.clone()));
+                    self.states.insert((request.uid.to_owned(), resource.to_owned()), state);
                 }
             }
         }
@@ -97,64 +110,77 @@ impl Scheduler<'_> {
     }
 
     /// Keeps, replaces or ends the job on one resource.
-    fn staff(
-        &self,
-        shift: Option<Shift>,
-        seats: &mut [Seat],
+    fn update_job(
+        &mut self,
+        running: Option<RunningJob>,
+        registrations: &mut [Registration],
         crd: Option<&History>,
-        waiting: &Report,
+        starting: &Report,
         dry_run: bool,
-    ) -> Option<Shift> {
-        let active: Vec<&Claim> = seats.iter().filter(|seat| !seat.is_held).map(|seat| seat.claim).collect();
-        let wish = Wish::of(&active, crd.is_some(), dry_run);
-        let mut shift = shift.filter(|shift| shift.job.wish == wish);
+    ) -> Option<RunningJob> {
+        let working: Vec<_> = registrations.iter().filter(|each| each.may_work).map(|each| each.request).collect();
+        let merged = MergedRequest::of(&working, crd.is_some(), dry_run);
+        let running = running.filter(|running| running.job.request == merged);
+
         let mut open = Vec::new();
-        for seat in seats {
-            let generation = shift.as_ref().and_then(|shift| shift.members.get(seat.claim.uid)).copied();
-            let mut is_served = generation == Some(seat.claim.generation) && !seat.is_held;
-            if let Some(shift) = shift.as_ref().filter(|_| is_served) {
-                seat.report = seat.memory.learn(seat.claim, &shift.job);
-                // Should the result be void already, this job has nothing more to give.
-                is_served = seat.memory.is_open();
+        for registration in registrations {
+            let membership = registration.follow(running.as_ref());
+            registration.state.discard_outdated(registration.request, crd);
+            if registration.may_work {
+                self.recheck_if_due(registration, crd);
+                if registration.state.is_open() {
+                    open.push((registration, membership));
+                }
             }
-            seat.memory.review(seat.claim, crd);
-            if !seat.is_held && seat.memory.is_open() {
-                open.push((seat, generation, is_served));
-            }
-        }
-        if open.is_empty() {
-            return None;
         }
 
-        // A newcomer can share a pass that is under way, unless it asks for one of its own from the start.
-        let can_share =
-            shift.as_ref().is_some_and(|shift| shift.job.state.borrow().outcome.is_none()) && wish.is_custom;
-        let fits = |(seat, generation, is_served): &(&mut Seat, Option<i64>, bool)| {
-            *is_served || (can_share && generation.is_none() && !seat.memory.forces(seat.claim))
-        };
-        let job = match shift.take().filter(|_| open.iter().all(fits)) {
-            Some(shift) => shift.job,
-            None => {
-                let force = open.iter().any(|(seat, ..)| seat.memory.forces(seat.claim));
-                let checkpoints: Option<Vec<_>> =
-                    open.iter().map(|(seat, ..)| seat.memory.checkpoint.clone()).collect();
-                let resume =
-                    checkpoints.and_then(|all| all.into_iter().min_by_key(|checkpoint| checkpoint.objects.migrated));
-                open.iter_mut().for_each(|(seat, ..)| seat.report = waiting.clone());
-                Job::start(self.context, &self.wake, waiting.clone(), wish, force, resume)
+        // A built-in resource is rewritten for each request anew, as nothing else shows that a pass began late enough.
+        let can_join = merged.is_custom && running.as_ref().is_some_and(|it| it.job.state.borrow().outcome.is_none());
+        let needs: Vec<_> = open.iter().map(|(registration, membership)| registration.as_open(*membership)).collect();
+        let job = match merge::job_change(&needs, can_join) {
+            JobChange::Stop => return None,
+            JobChange::Keep => running?.job,
+            JobChange::Start { force, resume } => {
+                for (registration, _) in &mut open {
+                    let is_blocked = registration.report.phase.is_stuck();
+                    registration.state.earlier_block = is_blocked.then(|| registration.report.clone());
+                    if !is_blocked {
+                        registration.report = starting.clone();
+                    }
+                }
+                Job::start(self.context, &self.wake, starting.clone(), merged, force, resume)
             }
         };
-        Some(Shift {
-            job,
-            members: open.iter().map(|(seat, ..)| (seat.claim.uid.to_owned(), seat.claim.generation)).collect(),
-        })
+        let members = open.iter().map(|(each, _)| (each.request.uid.to_owned(), each.request.generation)).collect();
+        Some(RunningJob { job, members })
+    }
+
+    fn recheck_if_due(&mut self, registration: &mut Registration, crd: Option<&History>) {
+        if let Some(interval) = self.context.recheck
+            && crd.is_some_and(|history| state::can_go_stale(registration.request, &history.crd))
+        {
+            let due = registration.state.recheck_if_due(interval, Instant::now());
+            self.next_recheck = self.next_recheck.into_iter().chain(due).min();
+        }
     }
 }
 
-/// One request's place at one resource, for the length of a round.
-struct Seat<'a> {
-    claim: &'a Claim<'a>,
-    memory: Memory,
-    is_held: bool,
-    report: Report,
+impl Registration<'_> {
+    /// Takes in the job's progress, if the job works for this request.
+    fn follow(&mut self, running: Option<&RunningJob>) -> Membership {
+        let Some((running, generation)) = running.and_then(|it| Some((it, *it.members.get(self.request.uid)?))) else {
+            return Membership::Newcomer;
+        };
+        if generation != self.request.generation || !self.may_work {
+            return Membership::Outdated;
+        }
+        self.report = self.state.update_from(self.request, &running.job);
+        // Once it has a result, the job has nothing more to give, should that result turn out to be void.
+        if self.state.is_open() { Membership::Member } else { Membership::Outdated }
+    }
+
+    fn as_open(&self, membership: Membership) -> OpenRequest {
+        let (forces_pass, checkpoint) = (self.state.forces_pass(self.request), self.state.checkpoint.clone());
+        OpenRequest { membership, forces_pass, checkpoint }
+    }
 }

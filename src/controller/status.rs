@@ -1,9 +1,12 @@
 //! From the state of a request's resources to its status.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use super::claims::Claim;
+use super::causes::{self, Cause};
+use super::matching::MatchedRequest;
 use crate::api::{MigrationStatus, Phase, Reason, Report, ResourceStatus};
 use crate::cluster::Crds;
 use crate::model::target::{self, Target, TargetError};
@@ -19,7 +22,7 @@ const MOST_BYTES: usize = 96 << 10;
 const LONGEST_MESSAGE: usize = 1500;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Standing {
+enum Summary {
     Ready,
     Reconciling,
     Stalled,
@@ -28,25 +31,28 @@ enum Standing {
 }
 
 pub fn compose(
-    claim: &Claim,
+    request: &MatchedRequest,
     mut entries: Vec<ResourceStatus>,
     crds: &Crds,
     previous: Option<&MigrationStatus>,
     now: Timestamp,
 ) -> MigrationStatus {
-    let matched = claim.resources.iter().filter_map(|name| crds.get(*name)).map(|history| &*history.crd);
+    let matched = request.resources.iter().filter_map(|name| crds.get(*name)).map(|history| &*history.crd);
     if let Some(first) = entries.first_mut() {
         first.report.warnings.retain(|warning| warning.reason != Reason::UnknownVersion);
-        first.report.warnings.extend(retire::unknown_versions(&claim.retire(), matched));
+        first.report.warnings.extend(retire::unknown_versions(&request.retire(), matched));
     }
-    entries.iter_mut().for_each(|entry| advise(&mut entry.report, claim, crds));
+    for entry in &mut entries {
+        advise(&mut entry.report, request, crds);
+        mention_storage_version(&mut entry.report, request);
+    }
     let reports: Vec<&Report> = entries.iter().map(|entry| &entry.report).collect();
-    let (standing, reason, message) = sum_up(&reports, &claim.unmatched, claim.request.spec.dry_run);
+    let (summary, reason, message) = sum_up(&reports, &request.unmatched, request.object.spec.dry_run);
     let current = reports.iter().filter(|report| report.phase == Phase::Current).count();
 
-    let condition = |(kind, holds): (&str, bool)| {
+    let new_condition = |(kind, holds): (&str, bool)| {
         let status = if holds { "True" } else { "False" };
-        let earlier = previous.and_then(|status| status.conditions.iter().find(|condition| condition.type_ == kind));
+        let earlier = previous.and_then(|status| condition(status, kind));
         let since =
             earlier.filter(|earlier| earlier.status == status).map(|earlier| earlier.last_transition_time.clone());
         Condition {
@@ -54,26 +60,30 @@ pub fn compose(
             status: status.to_owned(),
             reason: reason.to_string(),
             message: if holds || kind == READY { tidy(&message) } else { String::new() },
-            observed_generation: Some(claim.generation),
+            observed_generation: Some(request.generation),
             last_transition_time: since.unwrap_or_else(|| Time(Timestamp::from_second(now.as_second()).unwrap_or(now))),
         }
     };
-    let run_id = claim.request.spec.run_id.clone().filter(|_| standing == Standing::Ready);
+    let run_id = request.object.spec.run_id.clone().filter(|_| summary == Summary::Ready);
     MigrationStatus {
-        observed_generation: claim.generation,
+        observed_generation: request.generation,
         observed_run_id: run_id.or_else(|| previous?.observed_run_id.clone()),
         current: Some(format!("{current}/{}", reports.len())),
-        conditions: [(READY, Standing::Ready), (RECONCILING, Standing::Reconciling), (STALLED, Standing::Stalled)]
-            .map(|(kind, when)| condition((kind, standing == when)))
+        conditions: [(READY, Summary::Ready), (RECONCILING, Summary::Reconciling), (STALLED, Summary::Stalled)]
+            .map(|(kind, when)| new_condition((kind, summary == when)))
             .into(),
         resources: cap(entries),
     }
 }
 
+pub fn condition<'a>(status: &'a MigrationStatus, kind: &str) -> Option<&'a Condition> {
+    status.conditions.iter().find(|condition| condition.type_ == kind)
+}
+
 /// Adds what only the request explains.
-fn advise(report: &mut Report, claim: &Claim, crds: &Crds) {
+fn advise(report: &mut Report, request: &MatchedRequest, crds: &Crds) {
     let advice = match report.reason {
-        Some(Reason::DataLoss | Reason::AdmissionMutates | Reason::LossUnchecked) if claim.is_automatic() => {
+        Some(Reason::DataLoss | Reason::AdmissionMutates | Reason::LossUnchecked) if request.is_automatic() => {
             "This request is automatic and accepts no loss: write one of your own, under another name".to_owned()
         }
         Some(Reason::DryRun) => "While this request exists, there is no automatic migration of it".to_owned(),
@@ -89,35 +99,72 @@ fn advise(report: &mut Report, claim: &Claim, crds: &Crds) {
         }
         _ => return,
     };
-    report.message =
-        report.message.take().map(|message| format!("{}. {advice}", text::clip(&message, LONGEST_MESSAGE - 400)));
+    append(report, &advice);
 }
 
-fn sum_up(reports: &[&Report], unmatched: &[&str], dry_run: bool) -> (Standing, Reason, String) {
-    let standing = |report: &Report| match (report.phase, report.reason) {
-        (Phase::Current, _) => (5, Standing::Ready),
-        (Phase::Blocked | Phase::Unreadable, _) => (0, Standing::Stalled),
-        (Phase::Running, _) => (1, Standing::Reconciling),
-        (Phase::Waiting, _) => (2, Standing::Reconciling),
-        (Phase::Pending, Some(Reason::Suspended | Reason::StandingAside | Reason::DryRun)) => (4, Standing::Idle),
-        (Phase::Pending, _) => (3, Standing::Reconciling),
+/// Whatever else blocks the resource, mending it will not make this request Ready.
+fn mention_storage_version(report: &mut Report, request: &MatchedRequest) {
+    if let Some(storage) = report.storage_version.clone()
+        && report.phase.is_stuck()
+        && report.reason != Some(Reason::StillStorageVersion)
+        && request.object.spec.retire_versions.contains(&storage)
+    {
+        append(
+            report,
+            &format!(
+                "Also {}: {storage} cannot be retired while it is the storage version",
+                Reason::StillStorageVersion
+            ),
+        );
+    }
+}
+
+fn append(report: &mut Report, sentence: &str) {
+    let room = LONGEST_MESSAGE.saturating_sub(sentence.len() + 2);
+    report.message = report.message.take().map(|message| format!("{}. {sentence}", text::clip(&message, room)));
+}
+
+fn sum_up(reports: &[&Report], unmatched: &[&str], dry_run: bool) -> (Summary, Reason, String) {
+    let urgency = |report: &Report| match (report.phase, report.reason) {
+        (Phase::Running, _) => (0, Summary::Reconciling),
+        (Phase::Waiting, _) => (1, Summary::Reconciling),
+        (_, Some(Reason::Suspended | Reason::StandingAside | Reason::DryRun)) => (3, Summary::Idle),
+        _ => (2, Summary::Reconciling),
     };
     let open: Vec<_> = reports.iter().filter(|report| report.phase != Phase::Current).collect();
-    if let Some(worst) = open.iter().min_by_key(|report| standing(report).0) {
-        let others = if open.len() > 1 { format!(" (and {} more)", open.len() - 1) } else { String::new() };
-        let message = format!("{}{others}: {}", worst.name, worst.message.as_deref().unwrap_or_default());
-        (standing(worst).1, worst.reason.unwrap_or(Reason::Unknown), message)
+    let mut causes = causes::all(reports);
+    if let Some(reason) = causes.first().map(|first| first.reason) {
+        let absent = reports.iter().filter(|report| report.reason == Some(Reason::NoMatch)).map(|report| &*report.name);
+        let absent: Vec<_> = absent.chain(unmatched.iter().copied()).collect();
+        if !absent.is_empty() {
+            causes.push(Cause { reason: Reason::NoMatch, message: waiting_for(&absent) });
+        }
+        (Summary::Stalled, reason, join(&causes))
+    } else if let Some(first) = open.iter().min_by_key(|report| urgency(report).0) {
+        let names = causes::name_and_count(first, open.len());
+        let message = format!("{names}: {}", first.message.as_deref().unwrap_or_default());
+        (urgency(first).1, first.reason.unwrap_or(Reason::Unknown), message)
     } else if !unmatched.is_empty() {
-        (
-            Standing::Reconciling,
-            Reason::NoMatch,
-            format!("waiting for a CRD that matches {}", text::list(unmatched, 10)),
-        )
+        (Summary::Reconciling, Reason::NoMatch, waiting_for(unmatched))
     } else if dry_run {
-        (Standing::Idle, Reason::DryRun, "there is nothing to migrate. A dry run is never Ready".to_owned())
+        (Summary::Idle, Reason::DryRun, "there is nothing to migrate. A dry run is never Ready".to_owned())
     } else {
-        (Standing::Ready, Reason::Migrated, "every object is stored at its storage version".to_owned())
+        (Summary::Ready, Reason::Migrated, "every object is stored at its storage version".to_owned())
     }
+}
+
+fn waiting_for(patterns: &[&str]) -> String {
+    format!("waiting for a CRD that matches {}", text::list(patterns, 10))
+}
+
+/// Each cause gets an equal share of the message, so that a long one cuts off no other.
+fn join(causes: &[Cause]) -> String {
+    let share = LONGEST_MESSAGE / causes.len().max(1);
+    let parts = causes.iter().enumerate().map(|(index, Cause { reason, message })| {
+        let part = if index == 0 { message.clone() } else { format!(". Also {reason}: {message}") };
+        text::clip(&text::printable(&part), share)
+    });
+    parts.collect()
 }
 
 /// Keeps first what a restarted controller could not find out again, then what needs attention.
@@ -145,7 +192,15 @@ fn cap(mut entries: Vec<ResourceStatus>) -> Vec<ResourceStatus> {
 
 fn shorten(mut entry: ResourceStatus) -> ResourceStatus {
     let report = &mut entry.report;
-    report.failures.truncate(MOST_FAILURES);
+    // The first failure of each reason stays, however late it came.
+    let reasons: BTreeSet<_> = report.failures.iter().map(|failure| failure.reason).collect();
+    let (mut seen, mut spare) = (BTreeSet::new(), MOST_FAILURES.saturating_sub(reasons.len()));
+    report.failures.retain(|failure| {
+        let is_first = seen.insert(failure.reason);
+        let has_room = !is_first && spare > 0;
+        spare -= usize::from(has_room);
+        is_first || has_room
+    });
     let messages = report.failures.iter_mut().map(|failure| &mut failure.message);
     for message in
         messages.chain(report.warnings.iter_mut().map(|warning| &mut warning.message)).chain(&mut report.message)
@@ -186,5 +241,23 @@ mod tests {
         let kept = cap((0..1000).map(entry).collect());
         assert!(serde_json::to_vec(&kept).unwrap().len() < 100_000);
         assert_eq!(kept.last().unwrap().report.name, "crd0999");
+    }
+
+    #[test]
+    fn a_long_and_frequent_cause_crowds_out_no_other() {
+        let failure =
+            |reason| Failure { namespace: None, name: "w".into(), reason, message: "no".into(), paths: vec![] };
+        let mut failures = vec![failure(Reason::DataLoss); 50];
+        failures.push(failure(Reason::AdmissionDenied));
+        let mut report = Report { name: "a".into(), failures, ..Report::default() };
+        report.enter(Phase::Blocked, Reason::DataLoss, "x".repeat(5000));
+
+        let (_, reason, message) = sum_up(&[&report], &["*.b"], false);
+        let kept = shorten(ResourceStatus { report, ..ResourceStatus::default() }).report.failures;
+
+        assert_eq!(reason, Reason::DataLoss);
+        let ending = "Also AdmissionDenied: a: w: no. Also NoMatch: waiting for a CRD that matches *.b";
+        assert!(tidy(&message).ends_with(ending), "{message}");
+        assert_eq!((kept.len(), kept[MOST_FAILURES - 1].reason), (MOST_FAILURES, Reason::AdmissionDenied));
     }
 }

@@ -31,8 +31,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          A lasting wish that some resources be stored only at their storage version. It
-          runs again whenever its spec or a matching CRD changes.
+          A standing request that some resources be stored only at their storage version.
+          It runs again whenever its spec or a matching CRD changes.
         properties:
           spec:
             description: Which resources to keep at their storage version, and how.
@@ -316,6 +316,13 @@ spec:
                       type: string
                     name:
                       description: The resource's full name.
+                      type: string
+                    nextAttemptTime:
+                      description: >-
+                        When a Blocked or Unreadable resource is tried again. It is absent if only a
+                        change of the CRD or of the controller can help.
+                      format: date-time
+                      nullable: true
                       type: string
                     objects:
                       default:

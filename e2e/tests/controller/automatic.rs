@@ -117,6 +117,31 @@ fn owners_are_repaired_when_a_release_drops_a_version_that_was_still_written() {
 }
 
 #[test]
+fn a_version_that_went_while_it_was_down_is_repaired_and_no_crd_is_scanned_twice() {
+    let cluster = Cluster::take();
+    let [stale, clean, untouched] = [(); 3].map(|()| Widgets::install(&cluster));
+    for (widgets, written) in [(&stale, "v1alpha2"), (&clean, OLD)] {
+        widgets.edit(|crd| crd.add("v1alpha2"));
+        widgets.apply(written, 0, json!({"size": 5})).ok();
+        widgets.remove("v1alpha2");
+    }
+    let proxy = Proxy::start(&cluster);
+    let requests_about = |widgets: &Widgets| proxy.count(|request| request.path().contains(&widgets.group));
+
+    let controller = Controller::start_with(proxy.kubeconfig(), "");
+
+    Migration::automatic(&stale).wait_ready();
+    stale.apply(OLD, 0, json!({"size": 6})).ok();
+    wait_until("the record", || clean.live_crd()["status"].to_string().contains("ownersChecked"));
+    assert_eq!((cluster.api().list(MIGRATIONS).len(), requests_about(&untouched)), (1, 0));
+
+    drop(controller);
+    let before = [&stale, &clean, &untouched].map(requests_about);
+    let _controller = Controller::start_with(proxy.kubeconfig(), "");
+    holds_for(QUIET, "no second look", || [&stale, &clean, &untouched].map(requests_about) == before);
+}
+
+#[test]
 fn it_never_accepts_loss_and_stands_aside_for_a_request_that_does() {
     let cluster = Cluster::take();
     let widgets = lossy(&cluster, 3);

@@ -6,9 +6,41 @@ use e2e::*;
 
 use crate::fixture::*;
 
+fn lease_path(name: &str) -> String {
+    format!("/apis/coordination.k8s.io/v1/namespaces/default/leases/{name}")
+}
+
 fn lease_holder(plane: &Plane, name: &str) -> Value {
-    let lease = plane.api().get(&format!("/apis/coordination.k8s.io/v1/namespaces/default/leases/{name}"));
-    lease.ok()["spec"]["holderIdentity"].take()
+    plane.api().get(&lease_path(name)).ok()["spec"]["holderIdentity"].take()
+}
+
+#[test]
+fn a_deleted_lease_is_made_again_and_has_one_leader() {
+    let (cluster, lease) = (Cluster::take(), unique("lease"));
+    let flags = format!("--soak 0s --leader-elect --lease-name {lease} --lease-duration 3s");
+    let both = [(); 2].map(|()| Controller::start(&cluster, &flags));
+    let has_one_leader = || both.iter().map(|controller| controller.metric("leader")).sum::<f64>() == 1.0;
+    wait_until("one leader", has_one_leader);
+
+    cluster.api().delete(&lease_path(&lease)).ok();
+
+    wait_until("a holder", || cluster.api().get(&lease_path(&lease)).json()["spec"]["holderIdentity"].is_string());
+    let widgets = Widgets::stale(&cluster, 3);
+    widgets.wait_for_trim();
+    wait_until("one leader", has_one_leader);
+}
+
+/// The limit on a watch's silence follows from the request timeout, so a short one stands for minutes of idling.
+#[test]
+fn an_idle_controller_stays_ready_while_its_watch_on_crds_is_renewed() {
+    let cluster = Cluster::take();
+    let proxy = Proxy::start(&cluster);
+    let controller = Controller::start_with(proxy.kubeconfig(), "--request-timeout 2s");
+
+    wait_until("a third watch", || {
+        assert_eq!(controller.get("/readyz").code, 200);
+        proxy.count(|request| request.is_watch() && request.path().ends_with("/customresourcedefinitions")) >= 3
+    });
 }
 
 #[test]

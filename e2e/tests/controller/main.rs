@@ -6,6 +6,7 @@ mod fixture;
 mod kind;
 mod lifecycle;
 mod observability;
+mod recheck;
 mod requests;
 mod resume;
 mod scheduling;

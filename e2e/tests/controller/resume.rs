@@ -104,3 +104,20 @@ fn a_checkpoint_hides_no_failure_behind_it() {
     assert_eq!(migration.wait_stalled("AdmissionDenied")["failures"][0]["name"], "w0");
     assert_eq!((widgets.encoded_at(OLD), widgets.is_trimmed()), (1, false));
 }
+
+#[test]
+fn a_finished_crd_that_the_status_has_no_room_for_is_not_scanned_again() {
+    let cluster = Cluster::take();
+    let widgets = Widgets::stale(&cluster, 2);
+    let (controller, migration) = (Controller::start(&cluster, "--no-auto"), Migration::of(&widgets));
+    migration.wait_ready();
+    drop(controller);
+    let status = format!("{MIGRATIONS}/{}/status", migration.name);
+    cluster.api().merge_patch(&status, &json!({"status": {"resources": null}})).ok();
+    let proxy = Proxy::start(&cluster);
+
+    let _controller = Controller::start_with(proxy.kubeconfig(), "--no-auto");
+
+    migration.wait("Current", |object| resource(object)["phase"] == "Current");
+    assert_eq!(proxy.count(|request| request.path().contains(&widgets.group)), 0);
+}
