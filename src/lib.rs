@@ -13,6 +13,7 @@ mod controller;
 mod manifest;
 mod migrate;
 mod model;
+mod render;
 mod upgrade;
 
 /// Runs the command line with this process's arguments, and returns its exit code.

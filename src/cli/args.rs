@@ -1,29 +1,38 @@
 //! Flags that several commands share.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::Uri;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::confirm::Keyboard;
 use super::exit::Error;
-use super::output::Format;
-use crate::cluster::{Cluster, ConfigSource, Limits};
+use super::output::{self, Format};
+use crate::cluster::{Cluster, ConfigSource, ConnectError, Limits};
 use crate::migrate::{Backup, Engine, Options};
 use crate::model::duration;
 use crate::model::path::AcceptedLoss;
-use crate::upgrade::Terms;
+use crate::render::{ClusterFlags, Invocation};
+use crate::upgrade::RepairOptions;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use
-    #[arg(long, global = true, value_name = "NAME")]
-    context: Option<String>,
+    /// The kubeconfig's context to use; repeat it for a fleet, with status, check, migrate and prepare
+    #[arg(long = "context", global = true, value_name = "NAME")]
+    contexts: Vec<String>,
+    /// Use every context of the kubeconfig, likewise
+    #[arg(long, global = true, conflicts_with = "contexts")]
+    all_contexts: bool,
+    /// Set where these are the flags for one cluster of a fleet.
+    #[arg(skip)]
+    is_member: bool,
     /// The form of the result
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "table")]
     pub output: Format,
@@ -36,8 +45,57 @@ pub struct Global {
 }
 
 impl Global {
+    pub fn is_fleet(&self) -> bool {
+        self.all_contexts || self.contexts.iter().any(|context| *context != self.contexts[0])
+    }
+
+    /// The contexts, each once, if the command is for more than one cluster.
+    pub fn fleet(&self) -> Result<Option<Vec<String>>, Error> {
+        if !self.is_fleet() {
+            return Ok(None);
+        }
+        let mut contexts = if self.all_contexts {
+            self.source().contexts().map_err(ConnectError::from)?
+        } else {
+            self.contexts.clone()
+        };
+        let mut seen = BTreeSet::new();
+        contexts.retain(|context| seen.insert(context.clone()));
+        if contexts.is_empty() {
+            Err(Error::Usage("the kubeconfig has no contexts".to_owned()))
+        } else {
+            Ok(Some(contexts))
+        }
+    }
+
+    pub fn member(&self, context: &str) -> Self {
+        Self { contexts: vec![context.to_owned()], all_contexts: false, is_member: true, ..self.clone() }
+    }
+
+    pub fn member_name(&self) -> Option<&str> {
+        if self.is_member { self.contexts.first().map(String::as_str) } else { None }
+    }
+
+    /// What tells this cluster's lines from the others' on stderr.
+    pub fn prefix(&self) -> String {
+        self.member_name().map(|context| format!("[{context}] ")).unwrap_or_default()
+    }
+
+    pub fn note(&self, line: &str) {
+        output::note(&(self.prefix() + line));
+    }
+
+    pub fn invocation(&self) -> Invocation {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.to_string_lossy().into_owned());
+        Invocation { cluster: ClusterFlags { kubeconfig, contexts: self.contexts.clone() }, ..Invocation::default() }
+    }
+
+    fn source(&self) -> ConfigSource {
+        ConfigSource { kubeconfig: self.kubeconfig.clone(), context: self.contexts.first().cloned() }
+    }
+
     pub async fn connect(&self, pace: &Pace) -> Result<Cluster, Error> {
-        let source = ConfigSource { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
+        let source = self.source();
         let (request_timeout, retry_for) = (self.request_timeout, self.retry_for);
         Ok(Cluster::connect(
             source,
@@ -54,7 +112,7 @@ impl Global {
 
 #[derive(clap::Args)]
 pub struct Pace {
-    /// The most requests a second, for the whole process; 0 for no cap
+    /// The most requests a second, for each cluster; 0 for no cap
     #[arg(long, value_name = "N", default_value_t = 200)]
     qps: u32,
     /// The most requests in flight; fewer are sent while the server throttles or slows down
@@ -77,6 +135,11 @@ pub struct EngineArgs {
 
 impl EngineArgs {
     pub async fn start(&self, global: &Global) -> Result<Engine, Error> {
+        if global.is_member && !self.api_servers.is_empty() {
+            return Err(Error::Usage(
+                "--api-server names the servers of one cluster, so it takes one --context".to_owned(),
+            ));
+        }
         let cluster = global.connect(&self.pace).await?;
         let is_plain = |url: &Uri| url.scheme_str() == Some("http");
         if let Some(plain) = self.api_servers.iter().find(|url| is_plain(url) && !is_plain(&cluster.url())) {
@@ -104,7 +167,7 @@ pub struct RunArgs {
     loss: LossArgs,
     /// Do not ask on a terminal before losing data or editing a CRD
     #[arg(short, long)]
-    pub yes: bool,
+    yes: bool,
     /// Give up after this long [default: never]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     timeout: Option<Duration>,
@@ -118,14 +181,54 @@ impl RunArgs {
         self.timeout.filter(|timeout| !timeout.is_zero())
     }
 
-    pub fn options(&self, retire: BTreeSet<String>) -> Result<Options, Error> {
-        let open = |path: &PathBuf| {
-            Backup::open(path)
-                .map_err(|error| Error::Usage(format!("the backup {} cannot be opened: {error}", path.display())))
+    pub fn accepted(&self) -> AcceptedLoss {
+        self.loss.accepted()
+    }
+
+    pub fn keyboard(&self, is_stdin_taken: bool) -> Option<Keyboard> {
+        if self.yes { None } else { Keyboard::find(is_stdin_taken) }
+    }
+
+    pub fn backup_name(&self) -> Option<String> {
+        self.backup.as_ref().map(|path| path.to_string_lossy().into_owned())
+    }
+
+    pub fn options(&self, global: &Global, retire: BTreeSet<String>) -> Result<Options, Error> {
+        let mut options = Options {
+            dry_run: self.dry_run,
+            force: self.force,
+            retire,
+            accepted: self.accepted(),
+            ..Options::default()
         };
-        let backup = self.backup.as_ref().filter(|_| !self.dry_run).map(open).transpose()?.map(Arc::new);
-        let accepted = self.loss.accepted();
-        Ok(Options { dry_run: self.dry_run, force: self.force, retire, accepted, backup, ..Options::default() })
+        let Some(path) = &self.backup else { return Ok(options) };
+        let path = global.member_name().map_or_else(|| path.clone(), |context| backup_of(path, context));
+        let unusable = |error| Error::Usage(format!("the backup {} cannot be opened: {error}", path.display()));
+        if self.dry_run {
+            could_be_backup(&path).map_err(unusable)?;
+        } else {
+            options.backup = Some(Arc::new(Backup::open(&path).map_err(unusable)?));
+        }
+        if global.is_member && !self.dry_run {
+            global.note(&format!("the backup is {}", path.display()));
+        }
+        Ok(options)
+    }
+}
+
+/// `backup.yaml` becomes `backup.CONTEXT.yaml`. A context may be any text, and no two may share a file.
+fn backup_of(path: &Path, context: &str) -> PathBuf {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    let extension = path.extension().map(|extension| format!(".{}", extension.display())).unwrap_or_default();
+    path.with_extension(format!("{}{extension}", utf8_percent_encode(context, ESCAPED)))
+}
+
+/// What a dry run can tell without creating the file.
+fn could_be_backup(path: &Path) -> std::io::Result<()> {
+    match path.metadata() {
+        Ok(found) if found.is_file() => Ok(()),
+        Ok(_) => Err(std::io::Error::other("it is not a regular file")),
+        Err(_) => Path::new(".").join(path).parent().unwrap_or(path).metadata().map(drop),
     }
 }
 
@@ -150,8 +253,12 @@ pub struct EditArgs {
 }
 
 impl EditArgs {
-    pub fn terms<'a>(&self, engine: &'a Engine, options: &'a Options) -> Terms<'a> {
-        Terms { options, may_edit: self.allow_crd_changes, cluster_flags: engine.cluster.flags() }
+    pub fn options(&self, run: &RunArgs) -> RepairOptions {
+        RepairOptions {
+            may_edit_crds: self.allow_crd_changes,
+            backs_up: run.backup.is_some(),
+            repairs_references: false,
+        }
     }
 }
 

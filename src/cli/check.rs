@@ -1,13 +1,20 @@
+use std::path::PathBuf;
+
 use super::args::{Global, LossArgs, Pace};
 use super::exit::{Error, Exit};
+use super::fleet::{self, Outcome};
 use super::release::{self, ReleaseArgs};
-use super::signal::Cutoff;
-use crate::upgrade::Checker;
+use crate::manifest::{RenderContext, STDIN};
+use crate::render::Invocation;
+use crate::upgrade::{self, CheckOptions, Checked};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     release: ReleaseArgs,
+    /// Use no cluster: the former release, and any objects, stand for it; repeatable
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["installed", "release", "words", "selector", "all", "retire", "deprecated"])]
+    from: Vec<PathBuf>,
     /// The release should be in the cluster already, as in a test after an upgrade
     #[arg(long)]
     installed: bool,
@@ -18,14 +25,43 @@ pub struct Args {
 }
 
 pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
-    let read = args.release.read_files()?;
-    let work = async {
-        let engine = global.reader(&args.pace).await?;
-        let release = args.release.or_live(read, &engine).await?;
-        let question = args.release.question(&engine, args.installed, args.loss.accepted());
-        let findings = Checker { engine: &engine, release: &release, question: &question }.check().await?;
-        release::print_findings(global.output, &findings, release.crds.len())?;
-        Ok(args.release.exit(&findings))
+    let options = CheckOptions { installed: args.installed, ..args.release.options(args.loss.accepted()) };
+    let former = args.from.iter().map(|path| path.to_string_lossy().into_owned()).collect();
+    let invocation =
+        Invocation { former, is_installed: args.installed, ..args.release.invocation(global, args.loss.accepted()) };
+    if !args.from.is_empty() {
+        let outcome = args.outcome(offline(global, &args, &options).await?);
+        fleet::print_one(global.output, &invocation, &outcome)?;
+        return Ok(outcome.exit);
+    }
+    let early = args.release.read_early(global).await?;
+    fleet::run(global, &invocation, None, async |global, mut cutoff| {
+        let check = async {
+            let cluster = global.connect(&args.pace).await?;
+            let release = args.release.for_cluster(early.as_ref(), &cluster, global).await?;
+            Ok(args.outcome(upgrade::check(&cluster, &release, &options).await?))
+        };
+        cutoff.race(check).await?
+    })
+    .await
+}
+
+async fn offline(global: &Global, args: &Args, options: &CheckOptions) -> Result<Checked, Error> {
+    if global.is_fleet() {
+        return Err(Error::Usage("--from uses no cluster, so it takes no list of contexts".to_owned()));
+    }
+    if args.release.reads_stdin() && args.from.iter().any(|path| path.as_os_str() == STDIN) {
+        return Err(Error::Usage("stdin can bring the former release or the new one, but not both".to_owned()));
+    }
+    let release = match args.release.read_early(global).await? {
+        Some(release) => release,
+        None => args.release.read(&RenderContext::default()).await?.into(),
     };
-    Cutoff::new(None)?.race(work).await?
+    Ok(upgrade::check_offline(&release::read_files(&args.from).await?, &release, options)?)
+}
+
+impl Args {
+    fn outcome(&self, checked: Checked) -> Outcome {
+        Outcome { exit: self.release.exit(&checked.findings), checked: Some(checked), ..Outcome::default() }
+    }
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use crate::api::{Phase, Reason, Report};
 use crate::cluster::ConnectError;
-use crate::manifest::input::InputError;
+use crate::manifest::InputError;
 use crate::model::remedy::Blocker;
 use crate::model::reply::ApiError;
 use crate::model::target::TargetError;
@@ -12,8 +12,9 @@ use crate::model::target::TargetError;
 pub const HELP: &str = "Exit codes: 0 done, or no blocker found; 1 blocked, timed out or interrupted; 2 bad usage or input, or no \
                         kubeconfig; 3 cluster unreachable, or access refused.";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
+    #[default]
     Done = 0,
     Blocked = 1,
     Usage = 2,

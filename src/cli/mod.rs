@@ -5,6 +5,7 @@ mod check;
 mod confirm;
 mod controller;
 mod exit;
+mod fleet;
 mod migrate;
 mod output;
 mod prepare;
@@ -23,6 +24,7 @@ use args::Global;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use exit::{Error, Exit};
 use kube::CustomResourceExt;
+use output::Format;
 
 use crate::api::{PRODUCT, StorageMigration};
 
@@ -39,20 +41,32 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Show which CRDs need migration, and which are unreadable. Changes nothing
+    #[command(before_help = "Example:\n  storage-migrator status -o wide")]
     Status(status::Args),
     /// Rewrite every object at its storage version, then trim storedVersions
+    #[command(before_help = "Example:\n  storage-migrator migrate '*.fluxcd.io' --backup backup.yaml")]
     Migrate(migrate::Args),
     /// Say whether a release will apply, and what it will break. Changes nothing
+    #[command(
+        before_help = "Examples:\n  storage-migrator check -f release/\n  storage-migrator check --chart ./chart --release operators/shop\n  storage-migrator check --from old/ -f new/ -o markdown"
+    )]
     Check(check::Args),
     /// Repair what check finds, in a safe order, then check again. Does not install the release
+    #[command(before_help = "Example:\n  storage-migrator prepare -f release/ --allow-crd-changes --dry-run")]
     Prepare(prepare::Args),
     /// Recover objects that are stored at a version which the CRD no longer has
+    #[command(
+        before_help = "Example:\n  storage-migrator rescue widgets.example.com -f old-release/ --allow-crd-changes"
+    )]
     Rescue(rescue::Args),
     /// Migrate what StorageMigrations ask for, and CRDs as they come to need it
+    #[command(before_help = "Example:\n  storage-migrator controller --log-format json")]
     Controller(controller::Args),
     /// Print the StorageMigration CRD
+    #[command(before_help = "Example:\n  storage-migrator crd | kubectl apply --server-side -f -")]
     Crd,
     /// Print shell completions
+    #[command(before_help = "Example:\n  source <(storage-migrator completions bash)")]
     Completions { shell: clap_complete::Shell },
 }
 
@@ -75,7 +89,23 @@ fn command() -> clap::Command {
     if is_plugin { Cli::command().bin_name(format!("kubectl {PRODUCT}")) } else { Cli::command() }
 }
 
+/// Global flags that only some commands can honour.
+fn refuse_misfits(command: &Command, global: &Global) -> Result<(), Error> {
+    let takes_fleet =
+        matches!(command, Command::Status(_) | Command::Check(_) | Command::Migrate(_) | Command::Prepare(_));
+    let misfit = match global.output {
+        Format::Wide if !matches!(command, Command::Status(_)) => "-o wide is for status",
+        Format::Sarif | Format::Markdown if !matches!(command, Command::Check(_)) => {
+            "-o sarif and -o markdown are for check"
+        }
+        _ if global.is_fleet() && !takes_fleet => "this command takes one cluster at a time. Give one --context",
+        _ => return Ok(()),
+    };
+    Err(Error::Usage(misfit.to_owned()))
+}
+
 async fn dispatch(Cli { command, global }: Cli) -> Result<Exit, Error> {
+    refuse_misfits(&command, &global)?;
     match command {
         Command::Status(args) => status::run(&global, args).await,
         Command::Migrate(args) => migrate::run(&global, args).await,
@@ -86,8 +116,8 @@ async fn dispatch(Cli { command, global }: Cli) -> Result<Exit, Error> {
         Command::Crd => {
             let crd = StorageMigration::crd();
             match global.output {
-                output::Format::Json => output::json(&crd)?,
-                output::Format::Table => output::print(&serde_saphyr::to_string(&crd).map_err(std::io::Error::other)?)?,
+                Format::Json => output::json(&crd)?,
+                _ => output::print(&serde_saphyr::to_string(&crd).map_err(std::io::Error::other)?)?,
             }
             Ok(Exit::Done)
         }

@@ -2,12 +2,14 @@ use std::collections::BTreeSet;
 
 use super::args::{EditArgs, Global, RunArgs};
 use super::exit::{Error, Exit};
-use super::output::{self, Format};
-use super::release::{self, ReleaseArgs};
+use super::fleet::{self, Outcome};
+use super::output;
+use super::release::ReleaseArgs;
 use super::session::Session;
-use super::signal::Cutoff;
-use crate::model::text;
-use crate::upgrade::{self, Checker, Prepared};
+use crate::render::Invocation;
+use crate::render::reports::{self, Columns};
+use crate::render::steps::{self, ByHand};
+use crate::upgrade::{self, CheckOptions, Prepared, RepairOptions, Stop, plan};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,45 +17,56 @@ pub struct Args {
     release: ReleaseArgs,
     #[command(flatten)]
     edits: EditArgs,
+    /// Repoint stored Helm releases and ownerReferences at a version that stays
+    #[arg(long)]
+    repair_references: bool,
     #[command(flatten)]
     run: RunArgs,
 }
 
 pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
-    let read = args.release.read_files()?;
-    let mut cutoff = Cutoff::new(args.run.timeout())?;
-    let engine = cutoff.race(args.run.engine.start(global)).await??;
-    let release = cutoff.race(args.release.or_live(read, &engine)).await??;
-    let options = args.run.options(BTreeSet::new())?;
-    let question = args.release.question(&engine, false, options.accepted.clone());
-    let checker = Checker { engine: &engine, release: &release, question: &question };
+    let early = args.release.read_early(global).await?;
+    let invocation =
+        Invocation { backup: args.run.backup_name(), ..args.release.invocation(global, args.run.accepted()) };
+    let repair = RepairOptions { repairs_references: args.repair_references, ..args.edits.options(&args.run) };
+    fleet::run(global, &invocation, args.run.timeout(), async |global, mut cutoff| {
+        let engine = cutoff.race(args.run.engine.start(global)).await??;
+        let release = cutoff.race(args.release.for_cluster(early.as_ref(), &engine.cluster, global)).await??;
+        let options = args.run.options(global, BTreeSet::new())?;
+        let check = CheckOptions { migrates_all: options.force, ..args.release.options(options.accepted.clone()) };
+        let session = Session::new(&engine, global, args.run.keyboard(args.release.reads_stdin()));
+        let prepared =
+            cutoff.race_edits(upgrade::prepare(&engine, &release, (&check, repair, &options), &session)).await??;
+        Ok(args.outcome(prepared, repair, &invocation.on(global.member_name())))
+    })
+    .await
+}
 
-    let session = Session::new(&engine, args.run.yes);
-    let Prepared { findings, steps, reports, untried, stopped } =
-        cutoff.race_edits(upgrade::prepare(&checker, &args.edits.terms(&engine, &options), &session)).await??;
-    match global.output {
-        Format::Json => output::json(&serde_json::json!({"findings": findings, "steps": steps, "resources": reports}))?,
-        Format::Table => {
-            let migrations = (!reports.is_empty()).then(|| output::describe(&reports, true));
-            let parts = [output::steps(&steps), migrations, Some(release::describe(&findings, release.crds.len()))];
-            output::print(&parts.into_iter().flatten().collect::<Vec<_>>().join("\n"))?;
-        }
+impl Args {
+    fn outcome(&self, prepared: Prepared, repair: RepairOptions, invocation: &Invocation) -> Outcome {
+        let Prepared { checked, before, steps, reports, stopped } = prepared;
+        let is_dry_run = self.run.dry_run;
+        let described = if stopped == Some(Stop::NeedsLeave) {
+            ByHand::new(invocation, before.as_ref().unwrap_or(&checked)).describe(&steps)
+        } else {
+            steps.iter().map(steps::describe).collect()
+        };
+        let migrations =
+            (!reports.is_empty()).then(|| reports::describe(&reports, Columns::Counts, output::has_colours()));
+        let text = [steps::numbered(&described), migrations].into_iter().flatten().collect::<Vec<_>>().join("\n");
+        let note = match &stopped {
+            Some(stop) => Some(steps::stopped(stop, is_dry_run)),
+            None => (is_dry_run && !steps.is_empty()).then(|| steps::dry_run(&steps)),
+        };
+
+        // After a dry run the findings are still there, but the steps would remove some.
+        let standing = checked.findings.iter().filter(|finding| !is_dry_run || !plan::removes(&steps, finding, repair));
+        let stop = match &stopped {
+            None => Exit::Done,
+            Some(Stop::Failed(cause)) => Exit::of_reason(cause.reason),
+            Some(_) => Exit::Blocked,
+        };
+        let exit = self.release.exit(standing).max(Exit::of_reports(&reports)).max(stop);
+        Outcome { exit, text, checked: Some(checked), steps: Some(described), reports: Some(reports), note }
     }
-    stopped
-        .iter()
-        .for_each(|why| output::note(&format!("{}: {why}", if options.dry_run { "would stop" } else { "stopped" })));
-
-    if options.dry_run && stopped.is_none() && !steps.is_empty() {
-        output::note(&match untried.is_empty() {
-            true => "dry run: nothing was changed. The steps would remove every blocker".to_owned(),
-            false => format!(
-                "dry run: nothing was changed. The migration of {} cannot be tried before the edit, and may yet be blocked",
-                text::list(untried, 10)
-            ),
-        });
-    }
-
-    // After a dry run the blockers are still there, but unless it would stop, the steps remove them.
-    let standing = findings.iter().filter(|finding| !options.dry_run || stopped.is_some() || !finding.is_blocker());
-    Ok(args.release.exit(standing).max(Exit::of_reports(&reports)))
 }

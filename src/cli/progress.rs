@@ -19,6 +19,7 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 pub struct Display {
     terminal: Option<MultiProgress>,
     rows: Vec<Row>,
+    prefix: String,
 }
 
 #[derive(Default)]
@@ -28,13 +29,15 @@ struct Row {
 }
 
 impl Display {
-    pub fn new(resources: usize) -> Self {
-        let terminal = Some(MultiProgress::new()).filter(|bars| std::io::stderr().is_terminal() && !bars.is_hidden());
-        Self { terminal, rows: std::iter::repeat_with(Row::default).take(resources).collect() }
+    /// With a `prefix`, other clusters share the screen, where bars would overwrite each other.
+    pub fn new(resources: usize, prefix: String) -> Self {
+        let bars = MultiProgress::new();
+        let terminal = (prefix.is_empty() && std::io::stderr().is_terminal() && !bars.is_hidden()).then_some(bars);
+        Self { terminal, rows: std::iter::repeat_with(Row::default).take(resources).collect(), prefix }
     }
 
     pub fn show(&mut self, index: usize, progress: &Progress) {
-        let Some(bars) = &self.terminal else { return self.rows[index].say(progress) };
+        let Some(bars) = &self.terminal else { return self.rows[index].say(progress, &self.prefix) };
         let phase = progress.report.phase;
         self.rows[index].bar.take_if(|(shown, _)| *shown != phase);
         if !matches!(phase, Phase::Waiting | Phase::Running) {
@@ -52,7 +55,7 @@ impl Display {
 }
 
 impl Row {
-    fn say(&mut self, progress: &Progress) {
+    fn say(&mut self, progress: &Progress, prefix: &str) {
         let report = &progress.report;
         let Some(topic) = report.message.as_ref().filter(|_| matches!(report.phase, Phase::Waiting | Phase::Running))
         else {
@@ -69,7 +72,7 @@ impl Row {
             Some(total) => format!(", {} of {total}", progress.seen),
             None => String::new(),
         };
-        output::note(&format!("{}: {}{count}", report.name, state(progress)));
+        output::note(&format!("{prefix}{}: {}{count}", report.name, state(progress)));
     }
 }
 

@@ -1,53 +1,145 @@
-//! How `check` and `prepare` are told of a release, and how they tell of their findings.
+//! How `check` and `prepare` are told of a release.
 
 use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
 
-use super::args::RetireArgs;
+use clap::ValueEnum;
+
+use super::args::{Global, RetireArgs};
 use super::exit::{Error, Exit};
-use super::output::{self, Format};
 use super::targets::TargetArgs;
+use crate::cluster::Cluster;
+use crate::manifest::{self, Chart, InputError, RenderContext, STDIN, Source};
 use crate::migrate::Engine;
+use crate::model::crd::Crd;
 use crate::model::path::AcceptedLoss;
-use crate::model::retire;
 use crate::model::target::Target;
-use crate::model::text::{self, printable, shell_word};
-use crate::upgrade::{Finding, Method, Question, Release, Severity};
+use crate::model::{retire, text};
+use crate::render::Invocation;
+use crate::upgrade::finding::{Code, Finding};
+use crate::upgrade::installer::Method;
+use crate::upgrade::{self, CheckOptions, Ignore, Release, Retirement};
+
+/// The arguments that stand for a release, in place of one.
+const RETIRING: [&str; 5] = ["words", "selector", "all", "retire", "deprecated"];
 
 #[derive(clap::Args)]
 pub struct ReleaseArgs {
-    /// The release: a file, a folder, or - for stdin; repeatable
-    #[arg(short = 'f', long = "filename", value_name = "PATH", num_args = 1.., conflicts_with_all = ["words", "selector", "all", "retire"])]
+    /// The release: a file, a folder, a URL, or - for stdin; repeatable
+    #[arg(short = 'f', long = "filename", value_name = "PATH", num_args = 1.., conflicts_with_all = RETIRING)]
     files: Vec<PathBuf>,
+    /// The release as a kustomization, which your kubectl builds; repeatable
+    #[arg(short = 'k', long = "kustomize", value_name = "DIR", conflicts_with_all = RETIRING)]
+    kustomizations: Vec<PathBuf>,
+    /// The release as a Helm chart, which your helm renders
+    #[arg(long, value_name = "CHART", conflicts_with_all = RETIRING)]
+    chart: Option<String>,
+    /// A file of values for the chart; repeatable
+    #[arg(long, value_name = "FILE", requires = "chart")]
+    values: Vec<String>,
+    /// Values for the chart, as helm takes them; repeatable
+    #[arg(long, value_name = "KEY=VALUE", requires = "chart")]
+    set: Vec<String>,
+    /// The chart's version
+    #[arg(long, value_name = "VERSION", requires = "chart")]
+    version: Option<String>,
+    /// The Helm release that this replaces; a chart starts from its deployed values
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = helm_release, conflicts_with_all = RETIRING)]
+    release: Option<(String, String)>,
+    /// The input is all that Flux, Argo CD or kubectl applies, and they delete what it lacks
+    #[arg(long, conflicts_with_all = RETIRING)]
+    prune: bool,
     #[command(flatten)]
     targets: TargetArgs,
     #[command(flatten)]
     retire: RetireArgs,
+    /// Retire every version that is marked deprecated
+    #[arg(long)]
+    deprecated: bool,
     /// How the release will be installed [default: all are tried, and the one that was last used decides]
     #[arg(long, value_name = "METHOD")]
     method: Option<Method>,
     /// The installer's field manager [default: the one that last wrote spec.versions by that method]
     #[arg(long, value_name = "NAME")]
     field_manager: Option<String>,
+    /// Show this finding, but leave it out of the exit code; repeatable
+    #[arg(long, value_name = "CODE[=RESOURCE]", value_parser = ignore)]
+    ignore: Vec<Ignore>,
     /// Exit with 1 on a warning or an unknown too
     #[arg(long)]
     strict: bool,
 }
 
 impl ReleaseArgs {
-    /// Before the cluster is asked anything, so that bad input is told at once.
-    pub fn read_files(&self) -> Result<Option<Release>, Error> {
-        if self.files.is_empty() && (!self.targets.is_given() || self.retire.versions().is_empty()) {
-            return Err(Error::Usage(
-                "give the release with -f PATH, or say what it drops with TARGET --retire VERSION".to_owned(),
-            ));
-        }
-        Ok((!self.files.is_empty()).then(|| Release::read(&self.files)).transpose()?)
+    fn sources(&self) -> Vec<Source> {
+        let Self { values, set, version, release, .. } = self;
+        let chart = |chart: &String| Chart {
+            chart: chart.clone(),
+            values: values.clone(),
+            set: set.clone(),
+            version: version.clone(),
+            release: release.clone(),
+        };
+        let files = self.files.iter().cloned().map(Source::Path);
+        files
+            .chain(self.kustomizations.iter().cloned().map(Source::Kustomization))
+            .chain(self.chart.iter().map(chart).map(Source::Chart))
+            .collect()
     }
 
-    pub async fn or_live(&self, read: Option<Release>, engine: &Engine) -> Result<Release, Error> {
-        if let Some(release) = read {
-            return Ok(release);
+    pub fn reads_stdin(&self) -> bool {
+        self.files.iter().any(|file| file.as_os_str() == STDIN)
+    }
+
+    /// Whatever does not depend on a cluster is read once, and before one is asked, so that bad input is told at once.
+    pub async fn read_early(&self, global: &Global) -> Result<Option<Rc<Release>>, Error> {
+        let is_retirement = self.targets.is_given() && (self.deprecated || !self.retire.versions().is_empty());
+        if self.sources().is_empty() && !is_retirement {
+            let usage = "give the release with -f PATH, -k DIR or --chart CHART, or say what it drops with TARGET --retire VERSION";
+            return Err(Error::Usage(usage.to_owned()));
         }
+        if self.chart.is_some() && self.reads_stdin() && global.fleet()?.is_some() {
+            return Err(Error::Usage(
+                "a chart is rendered for each cluster, and stdin can be read only once. Give a file".to_owned(),
+            ));
+        }
+        if is_retirement || self.chart.is_some() {
+            return Ok(None);
+        }
+        Ok(Some(self.read(&RenderContext::default()).await?.into()))
+    }
+
+    pub async fn read(&self, context: &RenderContext) -> Result<Release, Error> {
+        let sources = self.sources();
+        let release = Release::from_documents(manifest::read(&sources, context).await?)?;
+        // A whole release may have no CRD left. But no document at all means that whatever fed the pipe has failed.
+        let is_whole = self.prune || self.release.is_some() || !release.charts.is_empty();
+        if release.crds.is_empty() && self.chart.is_none() && (release.objects.is_empty() || !is_whole) {
+            return Err(InputError::NoCrd(text::list(sources.iter().map(Source::name), 10)).into());
+        }
+        Ok(release)
+    }
+
+    /// The release as it is for this cluster.
+    pub async fn for_cluster(
+        &self,
+        early: Option<&Rc<Release>>,
+        cluster: &Cluster,
+        global: &Global,
+    ) -> Result<Rc<Release>, Error> {
+        Ok(match early {
+            Some(release) => release.clone(),
+            None if self.chart.is_some() => {
+                self.read(&upgrade::render_context(cluster, self.release.as_ref()).await?).await?.into()
+            }
+            None => {
+                self.retiring(&Engine::start(cluster.clone(), Duration::ZERO, Vec::new()).await?, global).await?.into()
+            }
+        })
+    }
+
+    async fn retiring(&self, engine: &Engine, global: &Global) -> Result<Release, Error> {
         let (targets, versions) = (self.targets.resolve(engine).await?, self.retire.versions());
         if let Some(built_in) = targets.iter().find(|target| target.crd().is_none()) {
             return Err(Error::Usage(format!(
@@ -56,62 +148,105 @@ impl ReleaseArgs {
             )));
         }
         for warning in retire::unknown_versions(&versions, targets.iter().filter_map(Target::crd)) {
-            output::note(&format!("warning: {}: {}", warning.reason, warning.message));
+            global.note(&format!("warning: {}: {}", warning.reason, warning.message));
         }
-        Ok(Release::retiring(targets.iter().filter_map(Target::crd), &versions))
+        let retirement = |crd: &Crd| {
+            let mut versions = versions.clone();
+            if self.deprecated {
+                versions.extend(crd.deprecated_versions());
+            }
+            let is_named = self.targets.are_named() && !self.deprecated;
+            (!versions.is_empty()).then(|| (crd.name.clone(), Retirement { versions, is_named }))
+        };
+        Ok(Release::retiring(targets.iter().filter_map(Target::crd).filter_map(retirement)))
     }
 
-    pub fn question(&self, engine: &Engine, installed: bool, accepted: AcceptedLoss) -> Question {
-        let mut words: Vec<String> =
-            self.files.iter().flat_map(|file| ["-f".to_owned(), file.to_string_lossy().into_owned()]).collect();
-        words.extend(self.targets.words());
-        words.extend(self.retire.versions().into_iter().flat_map(|version| ["--retire".to_owned(), version]));
-        let method = self.method.map(|method| format!("{method:?}").to_lowercase());
-        let flags = [("--method", method), ("--field-manager", self.field_manager.clone())].into_iter();
-        words.extend(flags.filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten());
-        let arguments =
-            words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ") + &engine.cluster.flags();
-        let reads_stdin = self.files.iter().any(|file| file.as_os_str() == "-");
-        Question {
-            method: self.method,
+    pub fn options(&self, accepted: AcceptedLoss) -> CheckOptions {
+        CheckOptions {
+            method: self.method.or(self.release.as_ref().map(|_| Method::Helm)),
             field_manager: self.field_manager.clone(),
-            installed,
+            is_chart: self.chart.is_some(),
+            prunes: self.prune,
+            helm_release: self.release.clone(),
             accepted,
-            arguments,
-            reads_stdin,
+            ignored: self.ignore.clone(),
+            ..CheckOptions::default()
         }
+    }
+
+    pub fn invocation(&self, global: &Global, accepted: AcceptedLoss) -> Invocation {
+        let mut words = self.targets.words();
+        let mut add = |flag: &str, values: Vec<String>| {
+            words.extend(values.into_iter().flat_map(|value| [flag.to_owned(), value]))
+        };
+        // A URL may hold a token, and a suggested command ends up in logs and comments.
+        add(
+            "-f",
+            self.files
+                .iter()
+                .map(
+                    |file| if file.as_os_str() == STDIN { STDIN.to_owned() } else { Source::Path(file.clone()).name() },
+                )
+                .collect(),
+        );
+        add("-k", self.kustomizations.iter().map(|folder| folder.to_string_lossy().into_owned()).collect());
+        add("--chart", Vec::from_iter(self.chart.clone()));
+        add("--version", Vec::from_iter(self.version.clone()));
+        add("--values", self.values.clone());
+        add("--set", self.set.iter().map(|values| without_credentials(values)).collect());
+        add("--release", self.release.iter().map(|(namespace, name)| format!("{namespace}/{name}")).collect());
+        add("--retire", Vec::from_iter(self.retire.versions()));
+        add(
+            "--method",
+            self.method.iter().filter_map(|method| Some(method.to_possible_value()?.get_name().to_owned())).collect(),
+        );
+        add("--field-manager", Vec::from_iter(self.field_manager.clone()));
+        let ignored = |Ignore { code, resource }: &Ignore| {
+            resource.as_ref().map_or(code.to_string(), |name| format!("{code}={name}"))
+        };
+        add("--ignore", self.ignore.iter().map(ignored).collect());
+        let switches = [("--deprecated", self.deprecated), ("--prune", self.prune)];
+        words.extend(switches.into_iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag.to_owned()));
+        Invocation { release: words, reads_stdin: self.reads_stdin(), accepted, ..global.invocation() }
     }
 
     pub fn exit<'a>(&self, findings: impl IntoIterator<Item = &'a Finding>) -> Exit {
-        if findings.into_iter().any(|finding| self.strict || finding.is_blocker()) { Exit::Blocked } else { Exit::Done }
+        if findings.into_iter().any(|finding| finding.fails(self.strict)) { Exit::Blocked } else { Exit::Done }
     }
 }
 
-pub fn print_findings(format: Format, findings: &[Finding], crds: usize) -> std::io::Result<()> {
-    match format {
-        Format::Json => output::json(&serde_json::json!({"findings": findings})),
-        Format::Table => output::print(&describe(findings, crds)),
+/// A release that must hold CRDs, from files alone.
+pub async fn read_files(paths: &[PathBuf]) -> Result<Release, Error> {
+    let sources: Vec<_> = paths.iter().cloned().map(Source::Path).collect();
+    let release = Release::from_documents(manifest::read(&sources, &RenderContext::default()).await?)?;
+    if release.crds.is_empty() {
+        return Err(InputError::NoCrd(text::list(sources.iter().map(Source::name), 10)).into());
     }
+    Ok(release)
 }
 
-pub fn describe(findings: &[Finding], crds: usize) -> String {
-    let mut lines = Vec::new();
-    for Finding { code, resource, severity, message, fix } in findings {
-        let severity = format!("{severity:?}").to_uppercase();
-        lines.extend([
-            format!("{severity}  {code:?}  {resource}"),
-            format!("  {message}"),
-            format!("  Fix: {fix}"),
-            String::new(),
-        ]);
-    }
-    let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count() as u64;
-    lines.push(format!(
-        "{}: {}, {}, {} unknown.",
-        text::count(crds as u64, "CRD"),
-        text::count(count(Severity::Blocker), "blocker"),
-        text::count(count(Severity::Warning), "warning"),
-        count(Severity::Unknown)
-    ));
-    lines.iter().map(|line| printable(line) + "\n").collect()
+/// A suggested command repeats `--set`, since values decide which CRDs a chart has. A credential does not.
+fn without_credentials(values: &str) -> String {
+    let is_credential =
+        |key: &str| ["password", "secret", "token", "key"].iter().any(|word| key.to_lowercase().contains(word));
+    let hide = |pair: &str| match pair.split_once('=') {
+        Some((key, value)) if is_credential(key) && !matches!(value, "true" | "false") => format!("{key}=HIDDEN"),
+        _ => pair.to_owned(),
+    };
+    values.replace("\\,", "\0").split(',').map(hide).collect::<Vec<_>>().join(",").replace('\0', "\\,")
+}
+
+fn helm_release(text: &str) -> Result<(String, String), &'static str> {
+    let is_name = |name: &str| !name.is_empty() && !name.starts_with('-') && !name.contains('/');
+    let parts = text.split_once('/').filter(|(namespace, name)| is_name(namespace) && is_name(name));
+    parts.map(|(namespace, name)| (namespace.to_owned(), name.to_owned())).ok_or("write it as NAMESPACE/NAME")
+}
+
+fn ignore(text: &str) -> Result<Ignore, String> {
+    let (code, resource) =
+        text.split_once('=').map_or((text, None), |(code, resource)| (code, Some(resource.to_owned())));
+    let unknown = |_| {
+        format!("{code:?} is no finding's code. They are {}", text::list(Code::all().map(|code| code.to_string()), 99))
+    };
+    Ok(Ignore { code: Code::from_str(code, true).map_err(unknown)?, resource })
 }

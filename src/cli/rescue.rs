@@ -3,12 +3,17 @@ use std::path::PathBuf;
 
 use super::args::{EditArgs, Global, RunArgs};
 use super::exit::{Error, Exit};
-use super::output::{self, Format};
+use super::fleet::{self, Outcome};
 use super::session::Session;
 use super::signal::Cutoff;
+use super::{output, release};
 use crate::api::Reason;
+use crate::manifest::STDIN;
 use crate::model::target::{self, Target};
-use crate::upgrade::{self, Release};
+use crate::render::Invocation;
+use crate::render::reports::{self, Columns};
+use crate::render::steps::{self, ByHand};
+use crate::upgrade::{self, Rescued};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +30,7 @@ pub struct Args {
 }
 
 pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
-    let old = (!args.files.is_empty()).then(|| Release::read(&args.files)).transpose()?;
+    let old = if args.files.is_empty() { None } else { Some(release::read_files(&args.files).await?) };
     let mut cutoff = Cutoff::new(args.run.timeout())?;
     let engine = cutoff.race(args.run.engine.start(global)).await??;
     let known: Vec<Target> = engine.catalog.all().into_iter().map(Target::Custom).collect();
@@ -33,25 +38,43 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
         return Err(Error::Usage(format!("{:?} matches several CRDs, and rescue takes one at a time", args.crd)));
     };
     let name = target.name();
-    let lacking = || Error::Usage(format!("what was given with -f does not define {name}"));
-    let old = old.as_ref().map(|release| release.crds.get(&name).ok_or_else(lacking)).transpose()?;
-    let options = args.run.options(BTreeSet::new())?;
-
-    let session = Session::new(&engine, args.run.yes);
-    let (report, steps) = cutoff
-        .race_edits(upgrade::rescue(&engine, &name, old, &args.edits.terms(&engine, &options), &session))
-        .await??;
-    let reports = [report];
-    match global.output {
-        Format::Json => output::json(&serde_json::json!({"resources": reports, "steps": steps}))?,
-        Format::Table => output::print(
-            &[Some(output::describe(&reports, true)), output::steps(&steps)]
-                .into_iter()
-                .flatten()
-                .collect::<Vec<_>>()
-                .join("\n"),
-        )?,
+    if old.as_ref().is_some_and(|release| !release.crds.contains_key(&name)) {
+        return Err(Error::Usage(format!("what was given with -f does not define {name}")));
     }
+    let (repair, options) = (args.edits.options(&args.run), args.run.options(global, BTreeSet::new())?);
+    let session =
+        Session::new(&engine, global, args.run.keyboard(args.files.iter().any(|file| file.as_os_str() == STDIN)));
+    let rescued =
+        cutoff.race_edits(upgrade::rescue(&engine, &name, old.as_ref(), (repair, &options), &session)).await??;
+
+    let invocation =
+        Invocation { accepted: args.run.accepted(), backup: args.run.backup_name(), ..global.invocation() };
+    let (report, steps) = match rescued {
+        Rescued::NotNeeded(report) => {
+            output::note(&steps::nothing_to_rescue(&name));
+            (report, Vec::new())
+        }
+        Rescued::OnlyShown { version, crd, provenance, steps } => {
+            let by_hand = || ByHand::for_one(&invocation, &crd, &provenance).describe(&steps);
+            let described = if repair.may_edit_crds { steps.iter().map(steps::describe).collect() } else { by_hand() };
+            (steps::rescue_shown(&crd, &version, repair.may_edit_crds, &engine.cluster.flags()), described)
+        }
+        Rescued::Migrated { versions, mut report } => {
+            if report.phase.is_stuck() {
+                steps::rescue_unfinished(&mut report, &versions, old.is_some());
+            }
+            (report, Vec::new())
+        }
+    };
+    let reports = vec![report];
     // That a readable CRD needs migration is no failure of a rescue.
-    Ok(if reports[0].reason == Some(Reason::NeedsMigration) { Exit::Done } else { Exit::of_reports(&reports) })
+    let exit = if reports[0].reason == Some(Reason::NeedsMigration) { Exit::Done } else { Exit::of_reports(&reports) };
+    let table = reports::describe(&reports, Columns::Counts, output::has_colours());
+    let text = [Some(table), steps::numbered(&steps)].into_iter().flatten().collect::<Vec<_>>().join("\n");
+    fleet::print_one(
+        global.output,
+        &invocation,
+        &Outcome { text, steps: Some(steps), reports: Some(reports), ..Outcome::default() },
+    )?;
+    Ok(exit)
 }

@@ -4,25 +4,41 @@ use std::cell::RefCell;
 
 use futures::future::join_all;
 
+use super::args::Global;
+use super::confirm::Keyboard;
 use super::progress::{Display, TICK};
-use super::{confirm, output};
 use crate::api::{Phase, Reason, Report};
 use crate::migrate::{Engine, Options, Reporter};
 use crate::model::remedy::Blocker;
 use crate::model::retire;
 use crate::model::target::Target;
-use crate::upgrade::Operator;
+use crate::render;
+use crate::upgrade::Prompt;
+use crate::upgrade::finding::Finding;
+use crate::upgrade::step::Step;
 
 pub struct Session<'a> {
     engine: &'a Engine,
-    asks: bool,
+    global: &'a Global,
+    /// `None` if nobody is asked.
+    keyboard: Option<Keyboard>,
     /// Of the latest migrations, so that there is something to tell if they are cut short.
     reporters: RefCell<Vec<Reporter>>,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(engine: &'a Engine, yes: bool) -> Self {
-        Self { engine, asks: !yes && confirm::is_interactive(), reporters: RefCell::default() }
+    pub fn new(engine: &'a Engine, global: &'a Global, keyboard: Option<Keyboard>) -> Self {
+        Self { engine, global, keyboard, reporters: RefCell::default() }
+    }
+
+    async fn ask(&self, lines: &[String]) -> Result<(), Blocker> {
+        match self.keyboard {
+            Some(keyboard) if !lines.is_empty() => {
+                let lines: Vec<_> = lines.iter().map(|line| self.global.prefix() + line).collect();
+                keyboard.confirm(&lines, &(self.global.prefix() + "Go on?")).await
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Each unfinished migration says that it was cut short, and what it was waiting for.
@@ -38,7 +54,7 @@ impl<'a> Session<'a> {
     }
 }
 
-impl Operator for Session<'_> {
+impl Prompt for Session<'_> {
     async fn migrate(&self, migrations: Vec<(Target, Options)>) -> Vec<Report> {
         let reporters: Vec<Reporter> = migrations.iter().map(|_| Reporter::default()).collect();
         self.reporters.replace(reporters.clone());
@@ -49,7 +65,7 @@ impl Operator for Session<'_> {
             outcome.report
         }));
         let mut all = std::pin::pin!(all);
-        let mut display = Display::new(migrations.len());
+        let mut display = Display::new(migrations.len(), self.global.prefix());
         let mut ticks = tokio::time::interval(TICK);
         loop {
             tokio::select! {
@@ -59,17 +75,15 @@ impl Operator for Session<'_> {
         }
     }
 
-    async fn confirm(&self, lines: &[String]) -> Result<(), Blocker> {
-        if !self.asks || lines.is_empty() {
-            return Ok(());
-        }
-        lines.iter().for_each(|line| output::note(line));
-        confirm::ask("Go on?").await
+    async fn confirm(&self, losses: &[&Finding], steps: &[Step]) -> Result<(), Blocker> {
+        let losses = losses.iter().map(|loss| format!("{}: {}", loss.resource, render::message(loss)));
+        self.ask(&Vec::from_iter(losses.chain(steps.iter().map(render::steps::describe)))).await
     }
 
     async fn confirm_loss(&self, migrations: &[(Target, Options)]) -> Result<(), Blocker> {
-        let lossy =
-            migrations.iter().filter(|(_, options)| self.asks && !options.accepted.is_empty() && !options.dry_run);
+        let lossy = migrations
+            .iter()
+            .filter(|(_, options)| self.keyboard.is_some() && !options.accepted.is_empty() && !options.dry_run);
         let rehearsals = lossy.map(|(target, options)| (target.clone(), Options { dry_run: true, ..options.clone() }));
         let mut lines = Vec::new();
         for report in self.migrate(rehearsals.collect()).await {
@@ -87,10 +101,10 @@ impl Operator for Session<'_> {
             );
         }
         lines.extend((!lines.is_empty()).then(|| "What is lost cannot be brought back without a --backup.".to_owned()));
-        self.confirm(&lines).await
+        self.ask(&lines).await
     }
 
-    fn announce(&self, step: &str) {
-        output::note(step);
+    fn announce(&self, step: &Step) {
+        self.global.note(&render::steps::describe(step));
     }
 }

@@ -2,12 +2,15 @@ use futures::future::join_all;
 
 use super::args::{Global, Pace, RetireArgs};
 use super::exit::{Error, Exit};
+use super::fleet::{self, Outcome};
 use super::output::{self, Format};
 use super::targets::TargetArgs;
-use crate::api::{PRODUCT, Phase};
+use crate::api::{Reason, Report};
 use crate::model::retire;
 use crate::model::target::Target;
 use crate::model::text::shell_word;
+use crate::render::reports::{self, Columns};
+use crate::upgrade;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,33 +26,37 @@ pub struct Args {
 }
 
 pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
+    fleet::run(global, &global.invocation(), None, async |global, mut cutoff| cutoff.race(look(global, &args)).await?)
+        .await
+}
+
+async fn look(global: &Global, args: &Args) -> Result<Outcome, Error> {
     let engine = global.reader(&args.pace).await?;
     let targets = args.targets.resolve(&engine).await?;
+    let crds: Vec<_> = targets.iter().filter_map(Target::crd).collect();
     let retire = args.retire.versions();
     let mut reports = join_all(targets.iter().map(|target| engine.inspect(target, &retire))).await;
     if let Some(first) = reports.first_mut() {
-        first.warnings.extend(retire::unknown_versions(&retire, targets.iter().filter_map(Target::crd)));
+        first.warnings.extend(retire::unknown_versions(&retire, crds.iter().copied()));
     }
-    let exit = Exit::of_reports(&reports);
+    let overview =
+        if global.output == Format::Wide { Some(upgrade::overview(&engine.cluster, &crds).await?) } else { None };
+
     // The table says it all for these, and one line how to go on.
-    let mut pending: Vec<_> = reports
-        .iter_mut()
-        .filter(|report| report.phase == Phase::Pending && report.storage_version.is_some())
-        .collect();
-    let is_brief = global.output == Format::Table && pending.len() > 1;
-    pending.iter_mut().filter(|_| is_brief).for_each(|report| report.message = None);
-    let count = pending.len();
-    output::reports(global.output, &reports, false)?;
-    if is_brief {
+    let is_plain = |report: &Report| report.reason == Some(Reason::NeedsMigration) && report.stored_versions.len() > 1;
+    let (mut shown, plain) = (reports.clone(), reports.iter().filter(|report| is_plain(report)).count());
+    let mut advice = String::new();
+    if plain > 1 {
+        shown.iter_mut().filter(|report| is_plain(report)).for_each(|report| report.message = None);
         let words = if args.targets.is_given() { args.targets.words() } else { vec!["--all".to_owned()] };
         let words = words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ") + &retire::flags(&retire);
-        output::print(&format!(
-            "\n{count} CRDs need migration. Run: {PRODUCT} migrate {words}{}\n",
-            engine.cluster.flags()
-        ))?;
+        advice = reports::need_migration(plain, &global.invocation().cluster.ours(&format!("migrate {words}")));
     }
-    Ok(match exit {
+    let text = reports::describe(&shown, overview.as_ref().map_or(Columns::None, Columns::Wide), output::has_colours())
+        + &advice;
+    let exit = match Exit::of_reports(&reports) {
         Exit::Blocked if !args.exit_code => Exit::Done,
         exit => exit,
-    })
+    };
+    Ok(Outcome { exit, text, reports: Some(reports), ..Outcome::default() })
 }

@@ -31,6 +31,11 @@ impl TargetArgs {
         !self.words.is_empty() || self.selector.is_some() || self.all
     }
 
+    /// Whether each target is named in full, rather than matched.
+    pub fn are_named(&self) -> bool {
+        !self.words.is_empty() && !self.words.iter().any(|word| target::is_glob(word))
+    }
+
     /// The arguments again.
     pub fn words(&self) -> Vec<String> {
         let selector = self.selector.iter().flat_map(|selector| ["-l".to_owned(), selector.clone()]);
@@ -52,19 +57,22 @@ impl TargetArgs {
         if self.words.is_empty() {
             return Ok(known);
         }
+        let mut silent = BTreeSet::new();
         if self.words.iter().any(|word| !target::is_glob(word) && engine.catalog.get(word).is_none()) {
             let custom: BTreeSet<String> = known.iter().filter_map(Target::crd).map(|crd| crd.group.clone()).collect();
-            known.extend(
-                discovery::built_ins(&engine.cluster, |group| !custom.contains(group))
-                    .await?
-                    .into_iter()
-                    .map(Target::BuiltIn),
-            );
+            let discovered = discovery::discover(&engine.cluster, |group| !custom.contains(group)).await?;
+            known.extend(discovered.resources.into_iter().map(Target::BuiltIn));
+            silent = discovered.unreadable;
         }
         let mut found = BTreeMap::new();
         for word in &self.words {
             match target::resolve(word, &known) {
                 Ok(targets) => found.extend(targets.into_iter().map(|target| (target.name(), target.clone()))),
+                Err(TargetError::NoMatch { .. }) if silent.contains(target::group_of(word)) => {
+                    let message =
+                        format!("the API {} does not answer, so {word} cannot be looked up", target::group_of(word));
+                    return Err(ApiError::new(Kind::Unavailable, message).into());
+                }
                 Err(error) => self.missing(error)?,
             }
         }

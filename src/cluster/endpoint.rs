@@ -78,6 +78,14 @@ impl Endpoint {
         self.cluster.send(&self.object(id, false)).await?.parse(Object::parse)
     }
 
+    /// A merge patch of the main resource, on the condition that the object is still as it was read.
+    pub async fn patch(&self, id: &Identity, mut body: Value, dry_run: bool) -> Result<Object, ApiError> {
+        body["metadata"]["resourceVersion"] = Value::from(&*id.resource_version);
+        let request =
+            self.object(id, false).query("fieldManager", PRODUCT).dry_run(dry_run).patch(PatchKind::Merge, &body);
+        self.cluster.send(&request).await?.parse(Object::parse)
+    }
+
     /// Conditional on the resourceVersion, so no other write is overwritten, and on the uid, without which an apply would
     /// bring a deleted object back.
     pub async fn write(&self, id: &Identity, change: Change<'_>, dry_run: bool) -> Result<Object, ApiError> {

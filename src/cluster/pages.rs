@@ -1,6 +1,7 @@
 //! Paged lists whose pages are sized by bytes, so that memory stays flat whatever the objects' size.
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::client::garbled;
@@ -71,6 +72,15 @@ pub struct Pager {
 impl Pager {
     pub fn new(cluster: &Cluster, token: Option<String>) -> Self {
         Self { cluster: cluster.clone(), token, limit: FIRST_ITEMS, is_done: false, remaining: None }
+    }
+
+    /// A whole list, for one that is known to be small.
+    pub async fn all<T: DeserializeOwned>(cluster: &Cluster, list: &Request) -> Result<Vec<T>, ApiError> {
+        let (mut all, mut pager) = (Vec::new(), Self::new(cluster, None));
+        while let Some(page) = pager.next(list).await? {
+            all.extend(page.parsed(serde_json::from_slice).collect::<Result<Vec<T>, _>>()?);
+        }
+        Ok(all)
     }
 
     pub async fn next(&mut self, list: &Request) -> Result<Option<Page>, ApiError> {

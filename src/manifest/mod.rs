@@ -5,14 +5,12 @@ mod download;
 mod error;
 mod events;
 mod folder;
-pub mod input;
 mod limits;
 mod reader;
 mod render;
 mod scalar;
 mod source;
 mod text;
-pub mod yaml;
 
 pub use document::{Document, Place, STDIN};
 pub use error::InputError;

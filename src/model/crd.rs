@@ -86,6 +86,14 @@ impl Crd {
         self.versions.iter().find(|version| version.name == name)
     }
 
+    pub fn serves(&self, version: &str) -> bool {
+        self.version(version).is_some_and(|version| version.served)
+    }
+
+    pub fn deprecated_versions(&self) -> Vec<String> {
+        self.versions.iter().filter(|version| version.is_deprecated).map(|version| version.name.clone()).collect()
+    }
+
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.kind == kind)
     }

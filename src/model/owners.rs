@@ -8,8 +8,6 @@ use serde_json::{Map, Value};
 use super::path;
 use super::schema::Schema;
 
-pub use FieldManager as Owner;
-
 /// One entry of `managedFields`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -10,8 +10,6 @@ use crate::api::{Failure, Phase, Reason, Report, Warning};
 
 const MOST_NAMED: usize = 100;
 
-pub use StaleObjects as Holders;
-
 /// The objects whose field owners name each version.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StaleObjects(BTreeMap<String, StaleAtVersion>);

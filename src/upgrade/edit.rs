@@ -10,8 +10,7 @@ use super::installer::Installer;
 use super::release::V1;
 use crate::api::{EDIT_ANNOTATION, PRODUCT};
 use crate::model::crd::Crd;
-use crate::model::owners::{self, Owner};
-use crate::model::text;
+use crate::model::owners::{self, FieldManager};
 
 /// What an unfinished command has changed. It is written in the same request as the change, and read by the next run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,6 +46,17 @@ impl Record {
     pub fn of(live: &Value) -> Option<Self> {
         serde_json::from_str(live["metadata"]["annotations"][EDIT_ANNOTATION].as_str()?).ok()
     }
+
+    /// Notes an edit that a later run may have to undo or finish.
+    pub fn note(&mut self, edit: &Edit) {
+        match edit {
+            Edit::MoveStorage(step) => self.moved = Some(step.clone()),
+            Edit::MoveBack(_) => self.moved = None,
+            Edit::RestoreVersion(entry) => self.rescued.extend(entry["name"].as_str().map(str::to_owned)),
+            Edit::RemoveVersions(names) => self.rescued.retain(|name| !names.contains(name)),
+            Edit::AddVersion(_) | Edit::RemoveWebhook => {}
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -55,10 +65,10 @@ pub enum Edit {
     MoveBack(Move),
     /// An entry of `spec.versions`. If it says that it is the storage version, it becomes so.
     AddVersion(Value),
+    /// The same, for a lost version that comes back only until its objects are migrated.
+    RestoreVersion(Value),
     RemoveVersions(BTreeSet<String>),
     RemoveWebhook,
-    /// Gives the installer these fields, named as an apply conflict names them.
-    HandOver(BTreeSet<String>),
 }
 
 /// Makes a schema keep the fields that it does not know, so that a read shows all that is stored.
@@ -87,31 +97,15 @@ pub fn open_version(name: &str, served: bool) -> Value {
 }
 
 impl Edit {
-    pub fn describe(&self) -> String {
-        match self {
-            Self::MoveStorage(Move { from, to, .. }) => format!("move storage from {from} to {to}"),
-            Self::MoveBack(Move { from, .. }) => format!("move storage back to {from}"),
-            Self::AddVersion(version) => {
-                let how = match (version["storage"] == true, version["served"] == true) {
-                    (true, _) => "as the storage version",
-                    (false, true) => "served",
-                    (false, false) => "unserved",
-                };
-                format!("add the version {}, {how}", version["name"].as_str().unwrap_or_default())
-            }
-            Self::RemoveVersions(names) => format!("remove {} again", text::list(names, 10)),
-            Self::RemoveWebhook => "remove the leftover conversion webhook".to_owned(),
-            Self::HandOver(fields) => format!("hand {} to the installer", text::list(fields, 10)),
-        }
-    }
-
     /// As a JSON patch on a CRD with these versions.
     pub fn operations(&self, versions: &[String]) -> Vec<Value> {
         let at = |name: &str| versions.iter().position(|known| known == name);
         let set = |name: &str, field: &str, value: bool| {
-            at(name).into_iter().flat_map(move |index| [("test", "name", json!(versions[index])), ("replace", field, json!(value))].map(|(op, field, value)| {
-                json!({"op": op, "path": format!("/spec/versions/{index}/{field}"), "value": value})
-            })).collect::<Vec<_>>()
+            let Some(index) = at(name) else { return Vec::new() };
+            vec![
+                json!({"op": "test", "path": format!("/spec/versions/{index}/name"), "value": name}),
+                json!({"op": "replace", "path": format!("/spec/versions/{index}/{field}"), "value": value}),
+            ]
         };
         match self {
             Self::MoveStorage(Move { from, to, was_served }) | Self::MoveBack(Move { from, to, was_served }) => {
@@ -119,10 +113,12 @@ impl Edit {
                 let serve = if *was_served { Vec::new() } else { set(to, "served", forward) };
                 [set(from, "storage", !forward), set(to, "storage", forward), serve].concat()
             }
-            Self::AddVersion(version) if let Some(index) = version["name"].as_str().and_then(at) => {
+            Self::AddVersion(version) | Self::RestoreVersion(version)
+                if let Some(index) = version["name"].as_str().and_then(at) =>
+            {
                 vec![json!({"op": "replace", "path": format!("/spec/versions/{index}"), "value": version})]
             }
-            Self::AddVersion(version) => {
+            Self::AddVersion(version) | Self::RestoreVersion(version) => {
                 let others =
                     versions.iter().filter(|_| version["storage"] == true).flat_map(|name| set(name, "storage", false));
                 others.chain([json!({"op": "add", "path": "/spec/versions/-", "value": version})]).collect()
@@ -141,25 +137,24 @@ impl Edit {
             Self::RemoveWebhook => {
                 vec![json!({"op": "replace", "path": "/spec/conversion", "value": {"strategy": "None"}})]
             }
-            Self::HandOver(_) => Vec::new(),
         }
     }
 }
 
 /// `owners` without us: what we own of the spec, and the `contested` fields of others, are the installer's.
 pub fn hand_back(
-    mut owners: Vec<Owner>,
+    mut owners: Vec<FieldManager>,
     installer: Option<&Installer>,
     contested: &BTreeSet<String>,
     now: Option<Timestamp>,
-) -> Vec<Owner> {
+) -> Vec<FieldManager> {
     let mut fields = Map::new();
     for mut ours in owners.extract_if(.., |owner| owner.manager == PRODUCT) {
         ours.fields.retain(|key, _| key == "f:spec");
         owners::unite(&mut fields, ours.fields);
     }
     let Some(installer) = installer else { return owners };
-    let is_installer = |owner: &Owner| {
+    let is_installer = |owner: &FieldManager| {
         owner.manager == installer.manager && owner.operation == installer.operation && owner.subresource.is_none()
     };
     for other in owners.iter_mut().filter(|owner| !is_installer(owner)) {
@@ -168,12 +163,12 @@ pub fn hand_back(
     if !fields.is_empty() {
         let index = owners.iter().position(is_installer).unwrap_or_else(|| {
             let Installer { manager, operation } = installer.clone();
-            owners.push(Owner {
+            owners.push(FieldManager {
                 manager,
                 operation,
                 api_version: V1.to_owned(),
                 fields_type: "FieldsV1".to_owned(),
-                ..Owner::default()
+                ..FieldManager::default()
             });
             owners.len() - 1
         });
@@ -208,10 +203,10 @@ mod tests {
 
     #[test]
     fn the_installer_gets_what_we_took_and_what_it_would_conflict_on() {
-        let owner = |manager: &str, fields: Value| Owner {
+        let owner = |manager: &str, fields: Value| FieldManager {
             manager: manager.into(),
             fields: serde_json::from_value(fields).unwrap(),
-            ..Owner::default()
+            ..FieldManager::default()
         };
         let owners = vec![
             owner(PRODUCT, json!({"f:metadata": {"f:annotations": {}}, "f:spec": {"f:versions": {}}})),

@@ -1,40 +1,33 @@
-//! Reads a release, checks it against the cluster, and repairs what would break it.
+//! From a release to a repair. Data flows one way:
+//!
+//! ```text
+//! release + cluster ──survey──▶ Facts ──judge──▶ Findings ──plan──▶ Steps ──execute──▶ cluster
+//! ```
 
-mod checks;
-mod edit;
-mod editor;
-mod finding;
-mod helm;
-mod installer;
+mod check;
+pub mod edit;
+mod execute;
+pub mod facts;
+pub mod finding;
+pub mod installer;
+mod judge;
+pub mod membership;
+mod options;
+mod owner_references;
+pub mod plan;
 mod prepare;
 mod release;
 mod rescue;
-mod steps;
+pub mod step;
+mod stored_manifest;
+mod survey;
+#[cfg(test)]
+pub mod testing;
 
-pub use checks::{Checker, Question};
-pub use finding::{Finding, Severity};
-pub use installer::Method;
-pub use prepare::{Prepared, prepare};
-pub use release::Release;
-pub use rescue::rescue;
-pub use steps::Terms;
-
-use crate::api::Report;
-use crate::migrate::Options;
-use crate::model::remedy::Blocker;
-use crate::model::target::Target;
-
-/// Whoever runs a repair: shows its migrations, and answers for the user.
-pub trait Operator {
-    /// Runs the migrations together, and judges each against its versions to retire.
-    async fn migrate(&self, migrations: Vec<(Target, Options)>) -> Vec<Report>;
-
-    /// Shows what is about to happen and asks, if there is anyone to ask.
-    async fn confirm(&self, lines: &[String]) -> Result<(), Blocker>;
-
-    /// Shows what these migrations would lose of what is accepted, and asks likewise.
-    async fn confirm_loss(&self, migrations: &[(Target, Options)]) -> Result<(), Blocker>;
-
-    /// Tells of a step as it is taken.
-    fn announce(&self, step: &str);
-}
+pub use check::{Checked, check, check_offline};
+pub use execute::Prompt;
+pub use options::{CheckOptions, Ignore, RepairOptions};
+pub use prepare::{Prepared, Stop, prepare};
+pub use release::{Origin, Release, Retirement};
+pub use rescue::{Rescued, rescue};
+pub use survey::{Overview, overview, render_context};

@@ -1,16 +1,17 @@
 //! What is about to be installed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::Path;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::installer::LAST_APPLIED;
+use super::installer::{LAST_APPLIED, Method};
+use super::membership::Marks;
 use crate::api::EDIT_ANNOTATION;
-use crate::manifest::input::{self, InputError, Place};
-use crate::manifest::yaml::Manifest;
+use crate::manifest::{Document, InputError, Place};
 use crate::model::crd::{Crd, Definition};
-use crate::model::text;
+use crate::model::version::{is_older, priority};
 
 pub const V1: &str = "apiextensions.k8s.io/v1";
 const V1BETA1: &str = "apiextensions.k8s.io/v1beta1";
@@ -19,60 +20,108 @@ const V1BETA1: &str = "apiextensions.k8s.io/v1beta1";
 pub struct Release {
     pub crds: BTreeMap<String, ReleaseCrd>,
     /// Everything else in it.
-    pub objects: Vec<(Place, Manifest)>,
+    pub objects: Vec<Document>,
+    /// The charts that `helm template` rendered it from. With one, the input is the whole release.
+    pub charts: BTreeSet<String>,
+    /// Whether it is a user's question about versions, rather than documents.
+    pub is_retirement: bool,
 }
 
 pub enum ReleaseCrd {
-    /// `json` is what an installer would send.
-    Document { place: Place, json: Box<str> },
-    /// The live CRD, less these versions.
-    Retiring(BTreeSet<String>),
+    Document { origin: Origin, marks: Marks, json: Box<str> },
+    Retiring(Retirement),
+}
+
+/// The live CRD, less some versions.
+#[derive(Clone, Debug)]
+pub struct Retirement {
+    pub versions: BTreeSet<String>,
+    /// Whether the user named this very CRD, and so may mean a rollback.
+    pub is_named: bool,
+}
+
+/// Where in the release a CRD is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    pub place: Place,
+    pub part: Part,
+    /// Whether kubectl could apply its file, and nothing but CRDs with it.
+    pub can_be_applied_alone: bool,
+}
+
+/// Which part of a Helm chart a CRD is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Part {
+    Template,
+    Hook,
+    CrdsFolder,
+    /// Helm did not render it, but its file lies in a folder named `crds`.
+    PerhapsCrdsFolder,
+    Unknown,
+}
+
+impl Origin {
+    /// Whether `helm upgrade` will pass over it, as it does with a chart's `crds/`.
+    pub fn is_skipped(&self, method: Option<Method>) -> bool {
+        match self.part {
+            Part::CrdsFolder => matches!(method, None | Some(Method::Helm)),
+            Part::PerhapsCrdsFolder => method == Some(Method::Helm),
+            Part::Template | Part::Hook | Part::Unknown => false,
+        }
+    }
+}
+
+impl Part {
+    pub fn of(document: &Document) -> Self {
+        let is_below = |path: &str, folder: &str| Path::new(path).iter().any(|step| step == folder);
+        let file = &document.place.file;
+        match &document.helm_source {
+            Some(source) if !is_below(source, "templates") => Self::CrdsFolder,
+            Some(_) if document.is_helm_hook => Self::Hook,
+            Some(_) => Self::Template,
+            None if is_below(file, "crds") && !is_below(file, "templates") => Self::PerhapsCrdsFolder,
+            None => Self::Unknown,
+        }
+    }
 }
 
 impl Release {
-    pub fn read(paths: &[PathBuf]) -> Result<Self, InputError> {
-        let mut release = Self::default();
-        for (place, manifest) in input::read(paths)? {
-            match &manifest.crd {
-                Some(json) => release.add(&manifest.name, place, json)?,
-                None => release.objects.push((place, manifest)),
-            }
-        }
-        if release.crds.is_empty() {
-            let places = paths.iter().map(|file| Place { file: file.clone(), line: None }.to_string());
-            return Err(InputError::NoCrd(text::list(places, 10)));
+    pub fn from_documents(documents: Vec<Document>) -> Result<Self, InputError> {
+        let sources = documents.iter().filter_map(|document| document.helm_source.as_deref());
+        let charts = sources.filter_map(|source| Some(source.split_once('/')?.0.to_owned())).collect();
+        let (crds, objects): (Vec<_>, Vec<_>) = documents.into_iter().partition(Document::is_crd);
+        let mixed_files: BTreeSet<String> = objects.iter().map(|object| object.place.file.clone()).collect();
+        let mut release = Self { objects, charts, ..Self::default() };
+        for crd in crds {
+            let can_be_applied_alone = crd.is_local_file && !mixed_files.contains(&crd.place.file);
+            release.add(crd, can_be_applied_alone)?;
         }
         Ok(release)
     }
 
-    pub fn retiring<'a>(crds: impl Iterator<Item = &'a Crd>, versions: &BTreeSet<String>) -> Self {
-        Self {
-            crds: crds.map(|crd| (crd.name.clone(), ReleaseCrd::Retiring(versions.clone()))).collect(),
-            objects: Vec::new(),
-        }
+    pub fn retiring(crds: impl Iterator<Item = (String, Retirement)>) -> Self {
+        let crds = crds.map(|(name, retirement)| (name, ReleaseCrd::Retiring(retirement))).collect();
+        Self { crds, is_retirement: true, ..Self::default() }
     }
 
-    fn add(&mut self, name: &str, place: Place, json: &str) -> Result<(), InputError> {
-        let fault = |cause: String| InputError::At(place.clone(), cause);
-        let mut document: Value = serde_json::from_str(json).map_err(|error| fault(error.to_string()))?;
-        forget_server_state(&mut document);
-        let settings = [&document["metadata"], &document["spec"]["group"], &document["spec"]["conversion"]];
-        if settings
-            .iter()
-            .any(|setting| ["{{ ", "{{-", "{{."].iter().any(|action| setting.to_string().contains(action)))
-        {
-            return Err(InputError::Template(place));
+    fn add(&mut self, mut document: Document, can_be_applied_alone: bool) -> Result<(), InputError> {
+        let (name, json) = (document.name.clone(), document.json.take().unwrap_or_default());
+        let fault = |cause: String| InputError::At(document.place.clone(), cause);
+        let head: Head = serde_json::from_str(&json).map_err(|error| fault(malformed(&name, &error)))?;
+        if head.has_template_action() {
+            return Err(InputError::Template(document.place));
         }
-        validate(&document).map_err(|cause| fault(format!("the CRD {name:?} {cause}")))?;
-        match self.crds.get(name) {
-            Some(ReleaseCrd::Document { place: first, json }) if parse(json)["spec"] != document["spec"] => {
-                Err(fault(format!(
-                    "{name} is defined here, and differently at {first}. Give only the release that is to be installed"
-                )))
+        validate(&document, &head, &json).map_err(fault)?;
+        match self.crds.get(&name) {
+            Some(ReleaseCrd::Document { origin, json: first, .. }) if parse(first)["spec"] != parse(&json)["spec"] => {
+                let first = &origin.place;
+                Err(fault(format!("{name} is defined here, and differently at {first}. Give only one release")))
             }
             Some(_) => Ok(()),
             None => {
-                self.crds.insert(name.to_owned(), ReleaseCrd::Document { place, json: document.to_string().into() });
+                let marks = Marks::of(&head.metadata);
+                let origin = Origin { part: Part::of(&document), place: document.place, can_be_applied_alone };
+                self.crds.insert(name, ReleaseCrd::Document { origin, marks, json });
                 Ok(())
             }
         }
@@ -80,39 +129,113 @@ impl Release {
 }
 
 impl ReleaseCrd {
-    /// The document for an installer, if there is one.
-    pub fn document(&self) -> Option<(&Place, Value)> {
+    pub fn origin(&self) -> Option<&Origin> {
         match self {
-            Self::Document { place, json } => Some((place, parse(json))),
+            Self::Document { origin, .. } => Some(origin),
             Self::Retiring(_) => None,
         }
     }
 
+    /// What an installer would send.
+    pub fn document(&self) -> Option<Value> {
+        let Self::Document { json, .. } = self else { return None };
+        let mut document = parse(json);
+        forget_server_state(&mut document);
+        Some(document)
+    }
+
     /// The CRD as it will be, in the form of apiextensions v1. `live` is null if the cluster has none.
     pub fn outcome(&self, live: &Value) -> Value {
-        let retired = match self {
-            Self::Document { json, .. } => return as_v1(parse(json), live),
-            Self::Retiring(versions) => versions,
-        };
-        let mut crd = live.clone();
-        if let Some(versions) = crd.pointer_mut("/spec/versions").and_then(Value::as_array_mut) {
-            versions.retain(|version| !version["name"].as_str().is_some_and(|name| retired.contains(name)));
-            if versions.iter().all(|version| version["storage"] != true) {
-                let rank = |version: &&mut Value| {
-                    (
-                        version["served"] == true,
-                        crate::model::version::priority(version["name"].as_str().unwrap_or_default()),
-                    )
-                };
-                versions
-                    .iter_mut()
-                    .max_by_key(rank)
-                    .into_iter()
-                    .for_each(|version| version["storage"] = Value::Bool(true));
-            }
+        match self {
+            Self::Document { json, .. } => as_v1(parse(json), live),
+            Self::Retiring(retirement) => without(live.clone(), &retirement.versions),
         }
-        crd
     }
+}
+
+/// If the storage version goes, the best of the others takes its place.
+fn without(mut crd: Value, retired: &BTreeSet<String>) -> Value {
+    let name = |version: &Value| version["name"].as_str().unwrap_or_default().to_owned();
+    let Some(versions) = crd.pointer_mut("/spec/versions").and_then(Value::as_array_mut) else { return crd };
+    let storage = versions.iter().find(|version| version["storage"] == true).map(name).unwrap_or_default();
+    versions.retain(|version| !retired.contains(&name(version)));
+    let rank = |version: &&mut Value| {
+        (!is_older(&name(version), &storage), version["served"] == true, priority(&name(version)))
+    };
+    if retired.contains(&storage)
+        && let Some(best) = versions.iter_mut().max_by_key(rank)
+    {
+        best["storage"] = true.into();
+    }
+    crd
+}
+
+/// A CRD's document without its schemas, which are most of it.
+#[derive(Deserialize)]
+struct Head {
+    #[serde(default)]
+    metadata: Value,
+    spec: Option<HeadSpec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct HeadSpec {
+    group: Value,
+    conversion: Value,
+    version: Option<String>,
+    versions: Option<Vec<HeadVersion>>,
+}
+
+#[derive(Deserialize)]
+struct HeadVersion {
+    #[serde(default)]
+    storage: Value,
+}
+
+impl Head {
+    fn has_template_action(&self) -> bool {
+        let mut metadata = json!({"metadata": self.metadata});
+        forget_server_state(&mut metadata);
+        let settings = self.spec.iter().flat_map(|spec| [&spec.group, &spec.conversion]).chain([&metadata]);
+        settings.map(Value::to_string).any(|text| ["{{ ", "{{-", "{{."].iter().any(|action| text.contains(action)))
+    }
+}
+
+fn validate(document: &Document, head: &Head, json: &str) -> Result<(), String> {
+    let name = &document.name;
+    let fault = |cause: &str| Err(format!("the CRD {name:?} {cause}"));
+    let is_v1 = document.api_version == V1;
+    if !is_v1 && document.api_version != V1BETA1 {
+        return fault(&format!("needs the apiVersion {V1}"));
+    }
+    let annotations = &head.metadata["annotations"];
+    if !head.metadata["name"].is_string() || !(annotations.is_object() || annotations.is_null()) {
+        return fault("needs a name, and annotations only as a map");
+    }
+    let storage_versions = match &head.spec {
+        Some(HeadSpec { versions: Some(versions), .. }) if !versions.is_empty() => {
+            versions.iter().filter(|version| version.storage == true).count()
+        }
+        Some(HeadSpec { version: Some(_), versions: None, .. }) if !is_v1 => 1,
+        _ => return fault("has no versions. If this is a patch, give its kustomization with -k instead"),
+    };
+    let parsed = if is_v1 { Definition::parse(json.as_bytes()) } else { definition(&as_v1(parse(json), &Value::Null)) };
+    let Crd { names, group, .. } = parsed.map_err(|error| malformed(name, &error))?.crd;
+    if storage_versions != 1 {
+        fault(&format!("has {storage_versions} storage versions, where it needs exactly one"))
+    } else if names.kind.is_empty() || names.plural.is_empty() {
+        fault("lacks spec.names.kind or spec.names.plural")
+    } else if *name != format!("{}.{group}", names.plural) {
+        fault(&format!("must be named {}.{group}", names.plural))
+    } else {
+        Ok(())
+    }
+}
+
+/// The line that serde names is one of our own JSON, not of the user's file.
+fn malformed(name: &str, error: &serde_json::Error) -> String {
+    format!("the CRD {name:?} is malformed: {}", error.to_string().split(" at line ").next().unwrap_or_default())
 }
 
 /// For JSON that we wrote ourselves.
@@ -129,6 +252,11 @@ pub fn version<'a>(crd: &'a Value, name: &str) -> Option<&'a Value> {
     crd["spec"]["versions"].as_array()?.iter().find(|version| version["name"] == name)
 }
 
+/// A version's `openAPIV3Schema`, or null.
+pub fn schema<'a>(crd: &'a Value, name: &str) -> &'a Value {
+    version(crd, name).map_or(&Value::Null, |version| &version["schema"]["openAPIV3Schema"])
+}
+
 /// What `kubectl get -o yaml` leaves in a file, and that would only make a dry run fail.
 fn forget_server_state(document: &mut Value) {
     let mut remove = |pointer, keys: &[&str]| {
@@ -140,33 +268,6 @@ fn forget_server_state(document: &mut Value) {
     };
     remove("/metadata", &["resourceVersion", "uid", "managedFields", "generation", "creationTimestamp", "selfLink"]);
     remove("/metadata/annotations", &[LAST_APPLIED, EDIT_ANNOTATION]);
-}
-
-fn validate(document: &Value) -> Result<(), String> {
-    if document["apiVersion"] != V1 && document["apiVersion"] != V1BETA1 {
-        return Err(format!("needs the apiVersion {V1}"));
-    }
-    let is_map = |value: &Value| value.is_object() || value.is_null();
-    if !document["metadata"]["name"].is_string() || !is_map(&document["metadata"]["annotations"]) {
-        return Err("needs a name, and annotations only as a map".to_owned());
-    }
-    let outcome = as_v1(document.clone(), &Value::Null);
-    let Some(versions) = outcome["spec"]["versions"].as_array().filter(|versions| !versions.is_empty()) else {
-        return Err("has no versions. If this is a patch, give the output of `kustomize build` instead".to_owned());
-    };
-    let crd = definition(&outcome)
-        .map_err(|error| format!("is malformed: {}", error.to_string().split(" at line ").next().unwrap_or_default()))?
-        .crd;
-    match versions.iter().filter(|version| version["storage"] == true).count() {
-        1 if crd.names.kind.is_empty() || crd.names.plural.is_empty() => {
-            Err("lacks spec.names.kind or spec.names.plural".to_owned())
-        }
-        1 if crd.name != format!("{}.{}", crd.names.plural, crd.group) => {
-            Err(format!("must be named {}.{}", crd.names.plural, crd.group))
-        }
-        1 => Ok(()),
-        count => Err(format!("has {count} storage versions, where it needs exactly one")),
-    }
 }
 
 /// In v1beta1, what all versions share may stand once at the top.

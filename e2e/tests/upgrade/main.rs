@@ -3,8 +3,6 @@
 mod dependents;
 mod edits;
 mod fixture;
-mod input;
-mod limits;
 mod loss;
 mod methods;
 mod outage;

@@ -1,0 +1,198 @@
+//! The findings of one cluster or of several, in words, with the verdict. Every output format starts from this.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::command::{Commands, Fix, Invocation};
+use super::words;
+use crate::model::text::{count, list, shell_word};
+use crate::upgrade::Checked;
+use crate::upgrade::facts::Gap;
+use crate::upgrade::finding::{Code, Finding, Severity};
+use crate::upgrade::plan::Repair;
+
+pub struct Entry<'a> {
+    pub finding: &'a Finding,
+    /// Only in a fleet.
+    pub context: Option<&'a str>,
+    pub message: String,
+    pub fix: Fix,
+}
+
+pub struct Assessment<'a> {
+    pub entries: Vec<Entry<'a>>,
+    pub skipped: BTreeMap<Code, &'a Gap>,
+    /// The contexts of a fleet that gave no result.
+    pub unchecked: Vec<&'a str>,
+    pub next: Option<Fix>,
+    crds: usize,
+}
+
+/// Findings of one code and severity.
+pub struct Group<'a> {
+    pub title: &'static str,
+    pub code: Code,
+    /// Each distinct message, with the resources that it is about.
+    pub messages: Vec<(&'a str, Vec<String>)>,
+    pub fixes: Vec<&'a Fix>,
+}
+
+impl<'a> Assessment<'a> {
+    pub fn of(checked: &'a Checked, invocation: &'a Invocation) -> Self {
+        Self::of_fleet(&[(None, checked)], Vec::new(), invocation)
+    }
+
+    pub fn of_fleet(
+        clusters: &[(Option<&'a str>, &'a Checked)],
+        unchecked: Vec<&'a str>,
+        invocation: &'a Invocation,
+    ) -> Self {
+        let mut commands = Commands::new(invocation, clusters.iter().flat_map(|(_, checked)| &checked.findings));
+        let (mut entries, mut skipped) = (Vec::new(), BTreeMap::new());
+        for (context, checked) in clusters {
+            commands.cluster = invocation.cluster.narrowed(*context);
+            let entry = |finding| Entry {
+                finding,
+                context: *context,
+                message: words::message(finding),
+                fix: words::fix(finding, &commands),
+            };
+            entries.extend(checked.findings.iter().map(entry));
+            skipped.extend(checked.skipped.iter().map(|(code, gap)| (*code, gap)));
+        }
+        let crds = clusters
+            .iter()
+            .map(|(_, checked)| checked.facts.crds.len() + checked.facts.new_crds.len())
+            .max()
+            .unwrap_or(0);
+        let mut assessment = Self { entries, skipped, unchecked, next: None, crds };
+        assessment.next = assessment.next_step(&commands);
+        assessment
+    }
+
+    fn standing(&self) -> impl Iterator<Item = &Finding> {
+        self.entries.iter().map(|entry| entry.finding).filter(|finding| !finding.is_ignored)
+    }
+
+    fn next_step(&self, commands: &Commands) -> Option<Fix> {
+        let invocation = commands.invocation;
+        let former = invocation.former.iter().map(|path| format!("--from {}", shell_word(path)));
+        let same: Vec<_> = former.chain(invocation.is_installed.then(|| "--installed".to_owned())).collect();
+        let by_hand = self.standing().filter(|finding| finding.is_blocker() && Repair::of(finding).is_none());
+        let by_hand: BTreeSet<_> = by_hand.map(|finding| finding.code().to_string()).collect();
+        let is_for_prepare =
+            |finding: &Finding| Repair::of(finding).is_some_and(|repair| finding.is_blocker() || !repair.edits_crd());
+        Some(if !by_hand.is_empty() {
+            commands.check(&format!("follow the fix of {}, then check again", list(by_hand, 10)), &same)
+        } else if self.standing().any(is_for_prepare) {
+            commands.prepare()
+        } else if !self.unchecked.is_empty() {
+            commands.check(&format!("see to {}, then check again", list(&self.unchecked, 10)), &same)
+        } else if !invocation.former.is_empty() {
+            commands.check("before the install, check each cluster", &[])
+        } else if invocation.is_installed {
+            return None;
+        } else if self.skipped.get(&Code::CrdRemoved) == Some(&&Gap::NoRelease) {
+            Fix::by_hand("when you have the release that drops it, check that with -f or --chart")
+        } else {
+            commands.check("install the release, then confirm that it works", &["--installed".to_owned()])
+        })
+    }
+
+    /// A finding that several clusters share counts once.
+    fn count(&self, is_wanted: impl Fn(&Finding) -> bool) -> u64 {
+        let wanted = self.entries.iter().filter(|entry| is_wanted(entry.finding));
+        wanted.map(|entry| (&entry.finding.resource, &entry.message)).collect::<BTreeSet<_>>().len() as u64
+    }
+
+    fn count_of(&self, severity: Severity) -> u64 {
+        self.count(|finding| !finding.is_ignored && finding.severity() == severity)
+    }
+
+    pub fn verdict(&self) -> &'static str {
+        if self.count_of(Severity::Blocker) > 0 {
+            "Not safe"
+        } else if self.count_of(Severity::Unknown) > 0 || !self.unchecked.is_empty() {
+            "No blocker found, but not proven safe"
+        } else if self.count_of(Severity::Warning) > 0 {
+            "No blocker, but read the warnings"
+        } else if self.skipped.is_empty() {
+            "Safe"
+        } else {
+            "Safe in all that was looked at"
+        }
+    }
+
+    /// `2 CRDs: 1 blocker, 0 warnings, 0 unknown`.
+    pub fn counts(&self) -> String {
+        let ignored = match self.count(|finding| finding.is_ignored) {
+            0 => String::new(),
+            ignored => format!(", {ignored} ignored"),
+        };
+        let (blockers, warnings) =
+            (count(self.count_of(Severity::Blocker), "blocker"), count(self.count_of(Severity::Warning), "warning"));
+        format!(
+            "{}: {blockers}, {warnings}, {} unknown{ignored}",
+            count(self.crds as u64, "CRD"),
+            self.count_of(Severity::Unknown)
+        )
+    }
+
+    /// One sentence for each reason why something was not looked at.
+    pub fn not_looked_at(&self) -> Vec<String> {
+        let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for (code, gap) in &self.skipped {
+            let why = if matches!(gap, Gap::Failed(_)) { "a check failed, as told above" } else { words::why(gap) };
+            by_reason.entry(why).or_default().push(code.to_string());
+        }
+        let clusters = (!self.unchecked.is_empty())
+            .then(|| format!("anything in {}, as the command failed there", list(&self.unchecked, 10)));
+        by_reason.into_iter().map(|(why, codes)| format!("{}, as {why}", codes.join(", "))).chain(clusters).collect()
+    }
+
+    /// The worst first, and what is ignored last.
+    pub fn groups(&self) -> Vec<Group<'_>> {
+        let mut by_cause: BTreeMap<_, Vec<&Entry>> = BTreeMap::new();
+        for entry @ Entry { finding, .. } in &self.entries {
+            by_cause.entry((finding.is_ignored, finding.severity(), finding.code())).or_default().push(entry);
+        }
+        let group = |((is_ignored, severity, code), entries): (_, Vec<_>)| {
+            let title = match severity {
+                _ if is_ignored => "Ignored",
+                Severity::Blocker => "Blocker",
+                Severity::Warning => "Warning",
+                Severity::Unknown => "Unknown",
+            };
+            let fixes = if is_ignored { Vec::new() } else { distinct(entries.iter().map(|entry: &&Entry| &entry.fix)) };
+            let messages = distinct(entries.iter().map(|entry| entry.message.as_str()));
+            Group {
+                title,
+                code,
+                messages: messages.into_iter().map(|message| (message, resources(&entries, message))).collect(),
+                fixes,
+            }
+        };
+        by_cause.into_iter().map(group).collect()
+    }
+}
+
+/// `widgets.example.com`, or in a fleet `widgets.example.com [a, b]`.
+fn resources(entries: &[&Entry], message: &str) -> Vec<String> {
+    let mut contexts: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for entry in entries.iter().filter(|entry| entry.message == message) {
+        contexts.entry(&entry.finding.resource).or_default().extend(entry.context);
+    }
+    let label = |(resource, contexts): (&str, Vec<&str>)| {
+        if contexts.is_empty() { resource.to_owned() } else { format!("{resource} [{}]", contexts.join(", ")) }
+    };
+    contexts.into_iter().map(label).collect()
+}
+
+fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    for item in items {
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
+    }
+    kept
+}

@@ -1,0 +1,184 @@
+//! Suggested commands. Each gets the flags that chose the user's cluster here, and nowhere else.
+
+use std::collections::BTreeSet;
+
+use crate::api::PRODUCT;
+use crate::model::path::{self, AcceptedLoss};
+use crate::model::text::shell_word;
+use crate::upgrade::finding::{Cause, Finding};
+use crate::upgrade::plan::Repair;
+
+#[derive(Clone, Debug, Default)]
+pub struct ClusterFlags {
+    pub kubeconfig: Option<String>,
+    pub contexts: Vec<String>,
+}
+
+impl ClusterFlags {
+    /// `arguments` are quoted for a shell already.
+    pub fn ours(&self, arguments: &str) -> String {
+        format!("{PRODUCT} {arguments}{}", self.flags("--context"))
+    }
+
+    pub fn kubectl(&self, arguments: &str) -> String {
+        format!("kubectl {arguments}{}", self.flags("--context"))
+    }
+
+    pub fn helm(&self, arguments: &str) -> String {
+        format!("helm {arguments}{}", self.flags("--kube-context"))
+    }
+
+    /// The same, for one cluster of a fleet.
+    pub fn narrowed(&self, context: Option<&str>) -> Self {
+        let contexts = context.map_or_else(|| self.contexts.clone(), |context| vec![context.to_owned()]);
+        Self { kubeconfig: self.kubeconfig.clone(), contexts }
+    }
+
+    fn flags(&self, context_flag: &str) -> String {
+        let kubeconfig = self.kubeconfig.iter().map(|file| ("--kubeconfig", file));
+        let contexts = self.contexts.iter().map(|context| (context_flag, context));
+        kubeconfig.chain(contexts).map(|(flag, value)| format!(" {flag} {}", shell_word(value))).collect()
+    }
+}
+
+/// What the user typed, as far as a suggested command must repeat it.
+#[derive(Clone, Debug, Default)]
+pub struct Invocation {
+    pub cluster: ClusterFlags,
+    /// The arguments that name the release and say how to judge it, unquoted.
+    pub release: Vec<String>,
+    /// The paths that stand for the cluster, if there is none.
+    pub former: Vec<String>,
+    pub reads_stdin: bool,
+    pub accepted: AcceptedLoss,
+    pub backup: Option<String>,
+    pub is_installed: bool,
+}
+
+impl Invocation {
+    pub fn on(&self, context: Option<&str>) -> Self {
+        Self { cluster: self.cluster.narrowed(context), ..self.clone() }
+    }
+
+    /// `check` or `prepare`, on the same release.
+    pub(super) fn again(&self, command: &str, flags: &[String]) -> String {
+        let words = self.release.iter().map(|word| shell_word(word));
+        let accepted = path::acceptance_flags(self.accepted.paths());
+        let all: Vec<_> =
+            [command.to_owned()].into_iter().chain(words).chain([accepted]).chain(flags.to_vec()).collect();
+        self.cluster.ours(&all.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "))
+    }
+
+    pub(super) fn backup_flag(&self) -> String {
+        self.backup.as_ref().map(|file| format!("--backup {}", shell_word(file))).unwrap_or_default()
+    }
+}
+
+/// A way out: in words, as a command, or both.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fix {
+    pub advice: String,
+    pub command: Option<String>,
+}
+
+impl Fix {
+    pub fn by_hand(advice: impl Into<String>) -> Self {
+        Self { advice: advice.into(), command: None }
+    }
+
+    pub fn run(advice: impl Into<String>, command: String) -> Self {
+        Self { advice: advice.into(), command: Some(command) }
+    }
+}
+
+impl std::fmt::Display for Fix {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.advice.as_str(), &self.command) {
+            (advice, None) => f.write_str(advice),
+            ("", Some(command)) => f.write_str(command),
+            (advice, Some(command)) => write!(f, "{advice}: {command}"),
+        }
+    }
+}
+
+/// `prepare` works on the whole release, so one command, with the flags that any finding needs, serves them all.
+#[derive(Clone)]
+pub struct Commands<'a> {
+    pub invocation: &'a Invocation,
+    /// For another program's command, which takes one cluster at a time.
+    pub cluster: ClusterFlags,
+    edits_crds: bool,
+    repoints: bool,
+    refused: BTreeSet<&'a str>,
+}
+
+impl<'a> Commands<'a> {
+    pub fn new(invocation: &'a Invocation, findings: impl Iterator<Item = &'a Finding>) -> Self {
+        let cluster = invocation.cluster.clone();
+        let mut commands = Self { invocation, cluster, edits_crds: false, repoints: false, refused: BTreeSet::new() };
+        for finding in findings.filter(|finding| !finding.is_ignored) {
+            let repair = Repair::of(finding);
+            commands.edits_crds |= finding.is_blocker() && repair.as_ref().is_some_and(Repair::edits_crd);
+            commands.repoints |= matches!(repair, Some(Repair::Repoint(_)));
+            commands.refused.extend(refused(finding));
+        }
+        commands
+    }
+
+    pub fn prepare(&self) -> Fix {
+        self.prepare_with("", &[])
+    }
+
+    /// For a finding that `prepare` repairs, whether or not the others need its flags.
+    pub fn repair(&self, finding: &Finding) -> Fix {
+        let repair = Repair::of(finding);
+        let edits_crds = self.edits_crds || repair.as_ref().is_some_and(Repair::edits_crd);
+        Self { edits_crds, repoints: self.repoints || matches!(repair, Some(Repair::Repoint(_))), ..self.clone() }
+            .prepare()
+    }
+
+    pub fn accept(&self, advice: &str, finding: &Finding) -> Fix {
+        // Only so many flags are printed, and this finding's own must be among them.
+        let own: BTreeSet<_> = refused(finding).collect();
+        let all: BTreeSet<_> = own.iter().chain(&self.refused).copied().collect();
+        let paths = if all.len() > path::MOST_PATHS { own } else { all };
+        self.prepare_with(advice, &[path::acceptance_flags(paths)])
+    }
+
+    pub fn keep_copy(&self) -> Fix {
+        match self.invocation.backup {
+            Some(_) => Fix::by_hand("this is accepted, and the backup keeps a copy"),
+            None => self.prepare_with("this is accepted. To keep a copy", &["--backup backup.yaml".to_owned()]),
+        }
+    }
+
+    pub fn prepare_with(&self, advice: &str, more: &[String]) -> Fix {
+        let wanted = [("--allow-crd-changes", self.edits_crds), ("--repair-references", self.repoints)];
+        let flags = wanted.into_iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag.to_owned());
+        let flags: Vec<_> = flags.chain([self.invocation.backup_flag()]).chain(more.to_vec()).collect();
+        self.with_same_input(advice, self.invocation.again("prepare", &flags))
+    }
+
+    pub fn check(&self, advice: &str, flags: &[String]) -> Fix {
+        self.with_same_input(advice, self.invocation.again("check", flags))
+    }
+
+    fn with_same_input(&self, advice: &str, command: String) -> Fix {
+        match (self.invocation.reads_stdin, advice) {
+            (false, _) => Fix::run(advice, command),
+            (true, "") => Fix::run("with the same input piped in", command),
+            (true, _) => Fix::run(format!("{advice}, with the same input piped in"), command),
+        }
+    }
+}
+
+/// The paths that would accept a finding's loss.
+fn refused(finding: &Finding) -> impl Iterator<Item = &str> {
+    let paths = match &finding.cause {
+        Cause::Pruned { roots, .. } => Some(roots),
+        Cause::PrunedUnseen { refused, .. } => Some(refused),
+        Cause::LostInConversion => Some(&finding.paths),
+        _ => None,
+    };
+    paths.into_iter().flatten().map(String::as_str)
+}

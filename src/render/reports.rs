@@ -1,0 +1,125 @@
+//! The state of resources, as a table with the details below it.
+
+use std::collections::BTreeMap;
+
+use comfy_table::{Cell, Color, Table, presets};
+
+use crate::api::{Failure, Phase, Report};
+use crate::model::text::{self, printable};
+use crate::upgrade::Overview;
+
+/// Kinds of failure that are spelled out for one resource. JSON has the rest.
+const MOST_CAUSES: usize = 20;
+
+/// What the table has beside the name, versions and phase.
+#[derive(Clone, Copy)]
+pub enum Columns<'a> {
+    None,
+    /// For a command that dealt with objects.
+    Counts,
+    Wide(&'a BTreeMap<String, Overview>),
+}
+
+/// Columns in the manner of kubectl, so that they suit awk as well as eyes.
+pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<Cell>>, has_colours: bool) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 3)));
+    if !has_colours {
+        table.force_no_tty();
+    }
+    table.trim_fmt() + "\n"
+}
+
+pub(super) fn cell(text: impl AsRef<str>) -> Cell {
+    Cell::new(if text.as_ref().is_empty() { "-".to_owned() } else { printable(text.as_ref()) })
+}
+
+pub fn describe(reports: &[Report], columns: Columns, has_colours: bool) -> String {
+    if reports.is_empty() {
+        return String::new();
+    }
+    let more: &[&str] = match columns {
+        Columns::None => &[],
+        Columns::Counts => &["MIGRATED", "FAILED"],
+        Columns::Wide(_) => &["OBJECTS", "CONVERSION", "INSTALLER", "DEPRECATED"],
+    };
+    let header = [&["NAME", "STORAGE", "STORED", "PHASE"], more].concat();
+    let mut text = table(&header, reports.iter().map(|report| row(report, columns)), has_colours);
+    for report in reports {
+        let lines = details(report);
+        if !lines.is_empty() {
+            text += &format!("\n{}\n", printable(&report.name));
+            text.extend(lines.iter().map(|line| format!("  {}\n", printable(line))));
+        }
+    }
+    text
+}
+
+fn row(report: &Report, columns: Columns) -> Vec<Cell> {
+    let colour = match report.phase {
+        Phase::Current => Color::Green,
+        Phase::Blocked | Phase::Unreadable => Color::Red,
+        _ => Color::Yellow,
+    };
+    let storage = report.storage_version.as_deref().unwrap_or_default();
+    let mut cells = vec![
+        cell(&report.name),
+        cell(storage),
+        cell(report.stored_versions.join(",")),
+        Cell::new(report.phase).fg(colour),
+    ];
+    match columns {
+        Columns::None => {}
+        Columns::Counts => cells.extend([report.objects.migrated, report.objects.failed].map(Cell::new)),
+        Columns::Wide(all) => cells.extend(all.get(&report.name).map(wide).unwrap_or_default().map(cell)),
+    }
+    cells
+}
+
+fn wide(overview: &Overview) -> [String; 4] {
+    [
+        overview.objects.map_or("?".to_owned(), |count| count.to_string()),
+        if overview.has_webhook { "Webhook" } else { "None" }.to_owned(),
+        overview.installer.clone().unwrap_or_default(),
+        overview.deprecated.join(","),
+    ]
+}
+
+/// `3 Current, 1 Blocked`.
+pub fn summary(reports: &[Report]) -> String {
+    let mut phases: BTreeMap<String, usize> = BTreeMap::new();
+    reports.iter().for_each(|report| *phases.entry(report.phase.to_string()).or_default() += 1);
+    text::list(phases.iter().map(|(phase, count)| format!("{count} {phase}")), 10)
+}
+
+pub fn need_migration(count: usize, command: &str) -> String {
+    format!("\n{count} CRDs need migration. Run: {command}\n")
+}
+
+fn details(report: &Report) -> Vec<String> {
+    let mut alike: Vec<Vec<&Failure>> = Vec::new();
+    for failure in &report.failures {
+        match alike.iter_mut().find(|group| group[0].message == failure.message) {
+            Some(group) => group.push(failure),
+            None => alike.push(vec![failure]),
+        }
+    }
+    let mut lines = Vec::new();
+    if let (Some(reason), Some(message)) = (report.reason, &report.message) {
+        // The resource's message repeats its first failure, for those who see nothing else.
+        match report.failures.first().filter(|first| message.ends_with(&first.message)) {
+            Some(_) => lines.push(format!("{} cannot be rewritten:", text::count(report.objects.failed, "object"))),
+            None => lines.push(format!("{reason}: {message}")),
+        }
+    }
+    for group in alike.iter().take(MOST_CAUSES) {
+        let objects = text::list(group.iter().map(|failure| failure.object()), 10);
+        lines.push(format!("{objects}: {}: {}", group[0].reason, group[0].message));
+    }
+    if alike.len() > MOST_CAUSES {
+        lines.push("There are more; -o json lists them.".to_owned());
+    }
+    lines.extend(report.warnings.iter().map(|warning| format!("warning: {}: {}", warning.reason, warning.message)));
+    lines
+}

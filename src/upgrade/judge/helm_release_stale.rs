@@ -1,0 +1,19 @@
+use super::repoint;
+use crate::upgrade::facts::{CrdFacts, Facts, HelmUse};
+use crate::upgrade::finding::{Cause, Code, Finding};
+
+pub fn judge(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
+    let finding = |stored: &HelmUse| {
+        Finding::new(
+            crd.name(),
+            Cause::HelmReleaseStale { repoint: repoint(crd, &stored.version), stored: stored.clone() },
+        )
+    };
+    let mut findings: Vec<_> =
+        facts.helm_uses.found.iter().filter(|stored| stored.crd == crd.name()).map(finding).collect();
+    if !crd.leaving.is_empty() {
+        findings
+            .extend(facts.helm_uses.gap.iter().map(|gap| Finding::unchecked(crd.name(), Code::HelmReleaseStale, gap)));
+    }
+    findings
+}

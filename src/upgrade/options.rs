@@ -1,0 +1,43 @@
+//! What the user has said about a release, and about its repair.
+
+use super::finding::{Code, Finding};
+use super::installer::Method;
+use crate::model::path::AcceptedLoss;
+
+#[derive(Clone, Debug, Default)]
+pub struct CheckOptions {
+    pub method: Option<Method>,
+    pub field_manager: Option<String>,
+    /// The release should be in the cluster already.
+    pub installed: bool,
+    /// The input is a chart, and so the whole release.
+    pub is_chart: bool,
+    /// The installer deletes what the input lacks.
+    pub prunes: bool,
+    /// The namespace and name of the Helm release that the input replaces.
+    pub helm_release: Option<(String, String)>,
+    /// Every CRD will be migrated, whether the release needs that or not.
+    pub migrates_all: bool,
+    pub accepted: AcceptedLoss,
+    pub ignored: Vec<Ignore>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ignore {
+    pub code: Code,
+    /// With none, the code is ignored on every resource.
+    pub resource: Option<String>,
+}
+
+impl Ignore {
+    pub fn covers(&self, finding: &Finding) -> bool {
+        self.code == finding.code() && self.resource.as_ref().is_none_or(|resource| *resource == finding.resource)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RepairOptions {
+    pub may_edit_crds: bool,
+    pub backs_up: bool,
+    pub repairs_references: bool,
+}

@@ -1,0 +1,266 @@
+//! From findings to the ordered steps that remove them, or to the reason why there are none.
+
+use std::collections::BTreeSet;
+
+use super::edit::{self, Edit, Record};
+use super::facts::{CrdFacts, Facts, Refusal};
+use super::finding::{Cause, Code, Finding};
+use super::installer::Installer;
+use super::step::{Action, Stage, Step};
+use super::{CheckOptions, RepairOptions};
+use crate::model::crd::Crd;
+use crate::model::owners::Operation;
+
+/// Why nothing is done at all.
+#[derive(Clone, Debug, PartialEq)]
+pub enum NoPlan {
+    /// A blocker that no step removes.
+    Blocked { code: Code, resource: String },
+    /// A step could lose values: that is known and ignored, or could not be checked.
+    MayLose { resource: String },
+    /// The values at stake cannot be read, as this version is not served.
+    CannotBackUp { resource: String, version: String },
+}
+
+/// What one finding asks for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Repair {
+    /// A migration off these versions, after an edit that moves storage.
+    Migrate {
+        retire: BTreeSet<String>,
+        edit: Option<Edit>,
+    },
+    Edit(Edit),
+    HandOver(BTreeSet<String>),
+    Keep(Action),
+    Repoint(Action),
+}
+
+impl Repair {
+    /// `None` if `prepare` cannot remove the finding.
+    pub fn of(finding: &Finding) -> Option<Self> {
+        let migrate = |retire: &BTreeSet<String>, edit| Self::Migrate { retire: retire.clone(), edit };
+        let only = |version: &String| BTreeSet::from([version.clone()]);
+        Some(match &finding.cause {
+            Cause::StoredVersionDropped { versions } | Cause::StaleFieldOwners { versions, .. } => {
+                migrate(versions, None)
+            }
+            Cause::WebhookDropped { .. } => migrate(&BTreeSet::new(), None),
+            Cause::StorageVersionDropped { step, .. } => {
+                migrate(&only(&step.from), Some(Edit::MoveStorage(step.clone())))
+            }
+            Cause::NoCommonVersion { stored, entry } => migrate(stored, Some(Edit::AddVersion(entry.clone()))),
+            Cause::StoredSchemaCut { version, step, .. } => {
+                migrate(&only(version), step.clone().map(Edit::MoveStorage))
+            }
+            Cause::ApplyRefused { refusal: Refusal::LeftoverWebhook, .. } => Self::Edit(Edit::RemoveWebhook),
+            // apiextensions v1beta1 shows a schema at the top only while all versions have the same one.
+            Cause::ApplyRefused { refusal: Refusal::LeftoverSchema { newcomer: Some(version) }, .. } => {
+                Self::Edit(Edit::AddVersion(edit::open_version(version, false)))
+            }
+            // Fields go only to the installer that will really be used.
+            Cause::ApplyRefused { refusal: Refusal::Conflict { fields, .. }, is_deciding: true, .. } => {
+                Self::HandOver(fields.clone())
+            }
+            Cause::CrdRemoved { owner: Some(owner), .. } => Self::Keep(Action::Keep { owner: owner.clone() }),
+            Cause::StaleOwnerReferences { repoint, resources } if repoint.to.is_some() => {
+                Self::Repoint(Action::RepointOwnerReferences { resources: resources.clone(), repoint: repoint.clone() })
+            }
+            Cause::HelmReleaseStale { repoint, stored } if repoint.to.is_some() && !stored.is_pending => {
+                Self::Repoint(Action::RepointHelmRelease { release: stored.release.clone(), repoint: repoint.clone() })
+            }
+            _ => return None,
+        })
+    }
+
+    pub fn edits_crd(&self) -> bool {
+        !matches!(self, Self::Migrate { edit: None, .. } | Self::Repoint(_))
+    }
+
+    /// The repair of a finding, if a run with these options includes it. A mere warning is no reason to ask for leave.
+    pub fn wanted(finding: &Finding, options: RepairOptions) -> Option<Self> {
+        let repair = Self::of(finding)?;
+        let is_wanted = match repair {
+            _ if finding.is_ignored => false,
+            Self::Repoint(_) => options.repairs_references,
+            _ => finding.is_blocker() || !repair.edits_crd() || options.may_edit_crds,
+        };
+        is_wanted.then_some(repair)
+    }
+}
+
+pub fn plan(facts: &Facts, findings: &[Finding], options: RepairOptions) -> Result<Vec<Step>, NoPlan> {
+    if let Some(blocker) = findings.iter().find(|finding| finding.fails(false) && Repair::of(finding).is_none()) {
+        return Err(NoPlan::Blocked { code: blocker.code(), resource: blocker.resource.clone() });
+    }
+    let mut steps = Vec::new();
+    for crd in &facts.crds {
+        let own: Vec<_> = findings.iter().filter(|finding| finding.resource == crd.name()).collect();
+        steps.extend(
+            actions(crd, &own, &facts.options, options)?.into_iter().map(|action| Step::new(crd.name(), action)),
+        );
+    }
+    for finding in findings {
+        if let Some(Repair::Keep(action) | Repair::Repoint(action)) = Repair::wanted(finding, options) {
+            steps.push(Step::new(&finding.resource, action));
+        }
+    }
+    steps.sort_by_key(Step::stage);
+    Ok(steps)
+}
+
+/// What the findings of one CRD ask for between them.
+#[derive(Default)]
+struct Needs {
+    /// The versions to migrate off, if there is a migration.
+    retire: Option<BTreeSet<String>>,
+    edits: Vec<Edit>,
+    contested: BTreeSet<String>,
+}
+
+impl Needs {
+    fn of(repairs: impl Iterator<Item = Repair>) -> Self {
+        let mut needs = Self::default();
+        for repair in repairs {
+            let edit = match repair {
+                Repair::Migrate { retire, edit } => {
+                    needs.retire.get_or_insert_default().extend(retire);
+                    edit
+                }
+                Repair::Edit(edit) => Some(edit),
+                Repair::HandOver(fields) => {
+                    needs.contested.extend(fields);
+                    None
+                }
+                Repair::Keep(_) | Repair::Repoint(_) => None,
+            };
+            needs.edits.extend(edit.filter(|edit| !needs.edits.contains(edit)));
+        }
+        needs
+    }
+}
+
+fn actions(
+    crd: &CrdFacts,
+    findings: &[&Finding],
+    check: &CheckOptions,
+    options: RepairOptions,
+) -> Result<Vec<Action>, NoPlan> {
+    let mut needs = Needs::of(findings.iter().filter_map(|finding| Repair::wanted(finding, options)));
+    // Whatever is ignored, a webhook goes only once it has converted every object.
+    if check.migrates_all || (needs.edits.contains(&Edit::RemoveWebhook) && crd.now.needs_migration()) {
+        needs.retire.get_or_insert_default();
+    }
+    let installer = crd.installer(check);
+    let edit = |edit: &Edit| Action::Edit { edit: edit.clone(), installer: installer.clone() };
+    let mut actions: Vec<_> = needs.edits.iter().map(edit).collect();
+    let moves_storage = actions.iter().any(|action| Step::new(crd.name(), action.clone()).precedes_migration());
+
+    let is_moved = crd.record.as_ref().is_some_and(|record| record.moved.is_some());
+    if let Some(retire) = &needs.retire {
+        if is_moved || needs.edits.iter().any(|edit| matches!(edit, Edit::MoveStorage(_))) {
+            actions.push(Action::Trial { retire: retire.clone() });
+        }
+        actions.push(Action::Migrate { retire: retire.clone() });
+    }
+    if !actions.is_empty() && findings.iter().any(|finding| may_lose(finding, moves_storage)) {
+        return Err(NoPlan::MayLose { resource: crd.name().to_owned() });
+    }
+    if options.backs_up {
+        let versions = versions_to_back_up(&crd.now, findings, moves_storage)?;
+        actions.extend((!versions.is_empty()).then_some(Action::BackUp { versions }));
+    }
+    let leaves_trace = !needs.edits.is_empty() && leaves_trace(installer.as_ref(), options);
+    if leaves_trace || crd.record.is_some() || !needs.contested.is_empty() {
+        actions.push(Action::HandBack { installer, contested: needs.contested });
+    }
+    Ok(actions)
+}
+
+/// A migration checks each object itself. But every client's writes prune as soon as storage moves, so then a check that
+/// failed is as bad as one that found loss.
+fn may_lose(finding: &Finding, moves_storage: bool) -> bool {
+    match finding.cause {
+        Cause::Unchecked { code: Code::DataLoss, .. } => moves_storage,
+        _ => loses_values(finding),
+    }
+}
+
+/// Whether it is a loss that is neither accepted nor averted by a step. Ignoring it changes nothing.
+pub fn loses_values(finding: &Finding) -> bool {
+    finding.code() == Code::DataLoss && finding.is_blocker() && Repair::of(finding).is_none()
+}
+
+/// A migration saves each object before it writes it. That is too late for what an edit or the install will prune.
+fn versions_to_back_up(crd: &Crd, findings: &[&Finding], moves_storage: bool) -> Result<BTreeSet<String>, NoPlan> {
+    let mut at_stake = BTreeSet::new();
+    for finding in findings {
+        match &finding.cause {
+            Cause::PrunedWithConsent { versions, by_install, .. } if *by_install || moves_storage => {
+                at_stake.extend(versions.clone())
+            }
+            Cause::PrunedUnseen { version, .. } => {
+                return Err(NoPlan::CannotBackUp { resource: crd.name.clone(), version: version.clone() });
+            }
+            _ => {}
+        }
+    }
+    if moves_storage && at_stake.is_empty() {
+        at_stake.extend(crd.served().next().map(|version| version.name.clone()));
+    }
+    Ok(at_stake)
+}
+
+/// Our own edits leave a record. Edits by hand leave only kubectl's ownership, which troubles only a server-side apply.
+fn leaves_trace(installer: Option<&Installer>, options: RepairOptions) -> bool {
+    options.may_edit_crds || installer.is_some_and(|installer| installer.operation == Operation::Apply)
+}
+
+/// Moves storage back to where it was before a trial.
+pub fn undo(crd: &str, record: &Record) -> Vec<Step> {
+    let Some(step) = record.moved.clone() else { return Vec::new() };
+    let installer = record.installer.clone();
+    let back = Action::Edit { edit: Edit::MoveBack(step), installer: installer.clone() };
+    vec![Step::new(crd, back), Step::new(crd, Action::HandBack { installer, contested: BTreeSet::new() })]
+}
+
+/// Brings lost versions back, migrates, and removes them again. `entries` are for `spec.versions`, and `rescued` are back
+/// already.
+pub fn rescue(
+    crd: &Crd,
+    entries: Vec<serde_json::Value>,
+    rescued: &BTreeSet<String>,
+    installer: Option<Installer>,
+    options: RepairOptions,
+) -> Vec<Step> {
+    let mut versions = rescued.clone();
+    versions.extend(entries.iter().filter_map(|entry| entry["name"].as_str()).map(str::to_owned));
+    let edit = |edit| Action::Edit { edit, installer: installer.clone() };
+    let mut actions: Vec<_> = entries.into_iter().map(Edit::RestoreVersion).map(edit).collect();
+    let unlisted: BTreeSet<_> =
+        versions.iter().filter(|version| !crd.stored_versions.contains(version)).cloned().collect();
+    actions.extend((!unlisted.is_empty()).then_some(Action::ListAsStored { versions: unlisted }));
+    if !versions.is_empty() {
+        actions.extend([Action::Migrate { retire: versions.clone() }, edit(Edit::RemoveVersions(versions))]);
+    }
+    if crd.is_being_edited || (!actions.is_empty() && leaves_trace(installer.as_ref(), options)) {
+        actions.push(Action::HandBack { installer, contested: BTreeSet::new() });
+    }
+    actions.into_iter().map(|action| Step::new(&crd.name, action)).collect()
+}
+
+/// Whether a finding will be gone once `steps` are taken.
+pub fn removes(steps: &[Step], finding: &Finding, options: RepairOptions) -> bool {
+    match finding.cause {
+        Cause::ConversionUntried
+        | Cause::LostInConversionWithConsent { .. }
+        | Cause::PrunedWithConsent { by_install: false, .. }
+        | Cause::PrunedUnseen { migrates: true, .. } => {
+            steps.iter().any(|step| step.crd == finding.resource && step.stage() == Stage::Migrations)
+        }
+        _ => Repair::wanted(finding, options).is_some_and(|repair| options.may_edit_crds || !repair.edits_crd()),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,117 @@
+//! One step of a repair. The steps that are shown, asked about, printed as commands and taken are the same values.
+
+use std::collections::BTreeSet;
+
+use super::edit::Edit;
+use super::finding::Repoint;
+use super::installer::Installer;
+use super::membership::ReleaseOwner;
+use crate::cluster::helm::Location;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub crd: String,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Saves every object, as each of these versions shows it.
+    BackUp {
+        versions: BTreeSet<String>,
+    },
+    /// `installer` gets back the fields that the edit takes.
+    Edit {
+        edit: Edit,
+        installer: Option<Installer>,
+    },
+    /// A dry run of the migration, once storage has moved. If it is refused, every move is undone.
+    Trial {
+        retire: BTreeSet<String>,
+    },
+    /// Adds versions to `storedVersions`, so that the API server guards them and a migration looks for objects there.
+    ListAsStored {
+        versions: BTreeSet<String>,
+    },
+    Migrate {
+        retire: BTreeSet<String>,
+    },
+    RepointHelmRelease {
+        release: Location,
+        repoint: Repoint,
+    },
+    RepointOwnerReferences {
+        resources: BTreeSet<String>,
+        repoint: Repoint,
+    },
+    /// Marks the CRD so that its installer does not delete it.
+    Keep {
+        owner: ReleaseOwner,
+    },
+    /// Leaves no trace of our edits. The installer also gets the `contested` fields, on which its apply would conflict.
+    HandBack {
+        installer: Option<Installer>,
+        contested: BTreeSet<String>,
+    },
+}
+
+/// The order of a plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    Backups,
+    Moves,
+    Trials,
+    EditsForMigration,
+    Migrations,
+    References,
+    EditsForInstall,
+    HandingBack,
+}
+
+impl Step {
+    pub fn new(crd: &str, action: Action) -> Self {
+        Self { crd: crd.to_owned(), action }
+    }
+
+    pub fn stage(&self) -> Stage {
+        match &self.action {
+            Action::BackUp { .. } => Stage::Backups,
+            Action::Edit { edit: Edit::MoveStorage(_) | Edit::MoveBack(_), .. } => Stage::Moves,
+            Action::Trial { .. } => Stage::Trials,
+            Action::Edit { edit: Edit::AddVersion(entry), .. } if entry["storage"] == true => Stage::EditsForMigration,
+            Action::Edit { edit: Edit::RestoreVersion(_), .. } | Action::ListAsStored { .. } => {
+                Stage::EditsForMigration
+            }
+            Action::Migrate { .. } => Stage::Migrations,
+            Action::RepointHelmRelease { .. } | Action::RepointOwnerReferences { .. } => Stage::References,
+            Action::Edit { .. } | Action::Keep { .. } => Stage::EditsForInstall,
+            Action::HandBack { .. } => Stage::HandingBack,
+        }
+    }
+
+    /// Whether it takes `--allow-crd-changes`.
+    pub fn edits_crd(&self) -> bool {
+        match &self.action {
+            Action::Edit { .. } | Action::ListAsStored { .. } | Action::Keep { .. } => true,
+            Action::HandBack { contested, .. } => !contested.is_empty(),
+            _ => false,
+        }
+    }
+
+    /// Whether the CRD's migration cannot be tried before this step is taken.
+    pub fn precedes_migration(&self) -> bool {
+        matches!(self.stage(), Stage::Moves | Stage::EditsForMigration)
+    }
+}
+
+/// The steps that can be taken. Without leave to edit a CRD, that ends at its first edit, on which the rest may depend.
+pub fn permitted(steps: &[Step], may_edit_crds: bool) -> Vec<Step> {
+    let mut held_up = BTreeSet::new();
+    let mut is_permitted = |step: &&Step| {
+        if step.edits_crd() && !may_edit_crds {
+            held_up.insert(step.crd.clone());
+        }
+        !held_up.contains(&step.crd)
+    };
+    steps.iter().filter(&mut is_permitted).cloned().collect()
+}

@@ -1,0 +1,77 @@
+//! The objects whose `ownerReferences` name a version that goes. A child can be of any kind, so this reads the metadata of
+//! everything.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, stream};
+
+use super::{AT_ONCE, Survey, gap};
+use crate::api::Reason;
+use crate::cluster::{Endpoint, kinds};
+use crate::migrate::each_object;
+use crate::model::object::Object;
+use crate::model::remedy::Blocker;
+use crate::model::reply::Kind;
+use crate::model::target::BuiltIn;
+use crate::model::text;
+use crate::upgrade::facts::{Children, CrdFacts, Gap, ObjectName, Objects, Partial};
+use crate::upgrade::owner_references;
+
+pub async fn survey(survey: &Survey<'_>, crds: &[CrdFacts]) -> Result<Partial<Children>, Blocker> {
+    // By the apiVersion and kind that a reference would name.
+    let mut by_owner = BTreeMap::new();
+    for crd in crds {
+        for version in crd.leaving.iter().filter(|version| crd.may_have_children_at(version)) {
+            let none = Children {
+                crd: crd.name().to_owned(),
+                version: version.clone(),
+                objects: Objects::default(),
+                resources: BTreeSet::new(),
+            };
+            by_owner.insert((format!("{}/{version}", crd.now.group), crd.now.names.kind.clone()), none);
+        }
+    }
+    if by_owner.is_empty() {
+        return Ok(Partial::default());
+    }
+    let live: Vec<_> = survey.live.values().map(|live| &live.crd).collect();
+    let all = match kinds::resources(survey.cluster, &live).await {
+        Ok(all) => all,
+        Err(error) => return Ok(Partial::unknown(gap(error)?)),
+    };
+
+    let by_owner = RefCell::new(by_owner);
+    let scan = async |resource: &BuiltIn| {
+        let visit = |object: Object| {
+            for owner in BTreeSet::from_iter(owner_references::owners_of(&object)) {
+                if let Some(children) = by_owner.borrow_mut().get_mut(&owner) {
+                    children
+                        .objects
+                        .add(ObjectName { resource: Some(resource.name()), ..ObjectName::from(&object.id) });
+                    children.resources.insert(resource.name());
+                }
+            }
+        };
+        let scanned =
+            each_object(survey.cluster, &[Endpoint::built_in(survey.cluster, resource).metadata()], visit).await;
+        // A resource that has just been removed has no children either.
+        scanned
+            .err()
+            .filter(|error| error.kind != Kind::NotServed)
+            .map(|error| (resource.name(), error.without_values(None)))
+    };
+    let scans = stream::iter(all.resources.iter().filter(|resource| resource.names.plural != "events")).map(scan);
+    let failures: Vec<_> = scans.buffered(AT_ONCE).filter_map(std::future::ready).collect().await;
+    let silent = all.unreadable.into_iter().map(|group| (format!("the API {group}"), "it does not answer".to_owned()));
+    let failures: Vec<_> = failures.into_iter().chain(silent).collect();
+
+    let gap = failures.first().map(|(_, said)| {
+        let resources = text::list(failures.iter().map(|(name, _)| name), 5);
+        Gap::Failed(Blocker::new(Reason::RequestFailed, format!("{resources} cannot be listed: {said}")))
+    });
+    Ok(Partial {
+        found: by_owner.into_inner().into_values().filter(|children| children.objects.count > 0).collect(),
+        gap,
+    })
+}

@@ -1,0 +1,148 @@
+//! What Helm's stored releases hold. Their values are read only to render a chart with.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Survey, gap};
+use crate::api::Reason;
+use crate::cluster::helm::{self, Driver, Location, Revision};
+use crate::cluster::{Cluster, kinds};
+use crate::manifest::{self, RenderContext};
+use crate::model::remedy::Blocker;
+use crate::model::reply::Kind;
+use crate::upgrade::facts::{CrdFacts, Gap, HelmUse, Partial};
+
+/// The revision that an upgrade would start from.
+pub struct StoredRelease {
+    pub location: Location,
+    /// The one that it is installed in.
+    pub namespace: String,
+    pub chart: String,
+    pub is_pending: bool,
+    pub applies_server_side: bool,
+    /// The apiVersion and kind of everything in its manifest.
+    pub kinds: BTreeSet<(String, String)>,
+    /// Its CRDs as JSON, by name.
+    pub crds: BTreeMap<String, Box<str>>,
+}
+
+impl StoredRelease {
+    pub fn is_named(&self, (namespace, name): &(String, String)) -> bool {
+        self.location.name == *name && (self.namespace == *namespace || self.location.namespace == *namespace)
+    }
+
+    /// Parsing is most of the cost, and most releases have nothing to do with the `groups` in question.
+    fn read(revision: &Revision, groups: &BTreeSet<&str>) -> Result<Self, Blocker> {
+        let (location, record) = (revision.location(), revision.record()?);
+        let matters = record.manifest.contains("CustomResourceDefinition")
+            || groups.iter().any(|group| record.manifest.contains(group));
+        let documents = if matters { manifest::parse(record.manifest.as_bytes(), "") } else { Ok(Vec::new()) };
+        // The parser's own words could quote a Secret.
+        let unreadable =
+            format!("the manifest of the Helm release {}/{} cannot be read", location.namespace, location.name);
+        let documents = documents.map_err(|_| Blocker::new(Reason::RequestFailed, unreadable))?;
+        Ok(Self {
+            namespace: record.namespace,
+            chart: record.chart.and_then(|chart| Some(chart.metadata["name"].as_str()?.to_owned())).unwrap_or_default(),
+            is_pending: false,
+            applies_server_side: record.apply_method == "ssa",
+            kinds: documents.iter().map(|document| (document.api_version.clone(), document.kind.clone())).collect(),
+            crds: documents
+                .into_iter()
+                .filter(|document| document.is_crd())
+                .filter_map(|crd| Some((crd.name, crd.json?)))
+                .collect(),
+            location,
+        })
+    }
+}
+
+impl Survey<'_> {
+    pub(super) async fn helm_releases(&self) -> &Partial<StoredRelease> {
+        self.helm.get_or_init(|| self.read_helm_releases()).await
+    }
+
+    async fn read_helm_releases(&self) -> Partial<StoredRelease> {
+        let groups = self.release.crds.keys().map(|name| crate::model::target::group_of(name)).collect();
+        let mut all = Partial::default();
+        for driver in Driver::ALL {
+            let list = |namespace| {
+                helm::releases(self.cluster, driver, namespace, |revision| StoredRelease::read(&revision, &groups))
+            };
+            let found = match list(None).await {
+                Ok(found) => found,
+                Err(error) => {
+                    all.gap.get_or_insert(Gap::Failed(error.into()));
+                    // The right may be given in the namespace of the release alone.
+                    let Some((namespace, _)) = &self.options.helm_release else { continue };
+                    list(Some(namespace)).await.unwrap_or_default()
+                }
+            };
+            for current in found.into_values() {
+                match current.read {
+                    Ok(stored) => all.found.push(StoredRelease { is_pending: current.is_pending, ..stored }),
+                    Err(cause) => drop(all.gap.get_or_insert(Gap::Failed(cause))),
+                }
+            }
+        }
+        all
+    }
+}
+
+pub async fn uses(survey: &Survey<'_>, crds: &[CrdFacts]) -> Result<Partial<HelmUse>, Blocker> {
+    let mut uses = Partial::default();
+    for (crd, version) in crds.iter().flat_map(|crd| crd.leaving.iter().map(move |version| (crd, version))) {
+        let releases = survey.helm_releases().await;
+        let kind = (format!("{}/{version}", crd.now.group), crd.now.names.kind.clone());
+        uses.found.extend(releases.found.iter().filter(|stored| stored.kinds.contains(&kind)).map(|stored| HelmUse {
+            crd: crd.name().to_owned(),
+            version: version.clone(),
+            release: stored.location.clone(),
+            is_pending: stored.is_pending,
+        }));
+        if let Some(Gap::Failed(cause)) = &releases.gap {
+            uses.gap = Some(gap(cause.clone())?);
+        }
+    }
+    Ok(uses)
+}
+
+/// What `helm upgrade` would tell a chart of this cluster, and of the release with this namespace and name.
+pub async fn render_context(cluster: &Cluster, release: Option<&(String, String)>) -> Result<RenderContext, Blocker> {
+    let api_versions = kinds::capabilities(cluster).await?;
+    let mut context = RenderContext {
+        kube_version: Some(cluster.git_version().to_owned()),
+        api_versions,
+        ..RenderContext::default()
+    };
+    let Some((namespace, name)) = release else { return Ok(context) };
+    let mut refusal = None;
+    // Its records are in its own namespace, unless Flux keeps them elsewhere.
+    for (scope, driver) in
+        [Some(namespace.as_str()), None].into_iter().flat_map(|scope| Driver::ALL.map(|driver| (scope, driver)))
+    {
+        let read = |revision: Revision| (revision.location().name == *name).then(|| revision.record());
+        let found = match helm::releases(cluster, driver, scope, read).await {
+            Err(error) if error.kind == Kind::Forbidden => {
+                refusal.get_or_insert(error);
+                continue;
+            }
+            found => found?,
+        };
+        for record in found.into_values().filter_map(|current| current.read) {
+            let record = record?;
+            if scope.is_some() || record.namespace == *namespace {
+                (context.deployed_values, context.is_upgrade) =
+                    (Some(record.config).filter(|values| !values.is_null()), true);
+                return Ok(context);
+            }
+        }
+    }
+    Err(refusal.map_or_else(|| no_such_release(namespace, name), Blocker::from))
+}
+
+pub fn no_such_release(namespace: &str, name: &str) -> Blocker {
+    let message = format!(
+        "there is no Helm release {name:?} in the namespace {namespace:?}. For a first install, leave out --release"
+    );
+    Blocker::new(Reason::BadInput, message)
+}

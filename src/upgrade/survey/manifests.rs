@@ -1,0 +1,127 @@
+//! The objects that come with a release, held against the CRDs as they will be.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::Survey;
+use super::crds::LiveCrds;
+use crate::cluster::kinds;
+use crate::manifest::Document;
+use crate::model::crd::Crd;
+use crate::model::remedy::Blocker;
+use crate::model::validate::Validator;
+use crate::upgrade::Release;
+use crate::upgrade::facts::{CrdFacts, Fact, Gap, Manifest, ManifestFault, NewCrd, ObjectName};
+use crate::upgrade::release::{self, Part, ReleaseCrd};
+
+pub async fn survey(
+    survey: &Survey<'_>,
+    crds: &[CrdFacts],
+    new_crds: &[NewCrd],
+) -> Result<Fact<Vec<Manifest>>, Blocker> {
+    if survey.release.is_retirement {
+        return Ok(Err(Gap::NoRelease));
+    }
+    let (mut faulty, others) = against_crds(survey.release, &survey.live, crds, new_crds);
+    let api_versions: BTreeSet<_> = others.iter().map(|document| &document.api_version).collect();
+    for api_version in api_versions {
+        let served = kinds::of(survey.cluster, api_version).await;
+        for document in others.iter().filter(|document| document.api_version == *api_version) {
+            let fault = match &served {
+                Ok(kinds) if kinds.contains(&document.kind) => continue,
+                Ok(_) => ManifestFault::Undefined,
+                Err(error) => ManifestFault::Unknown(Gap::Failed(error.clone().into())),
+            };
+            faulty.push(manifest(document, fault));
+        }
+    }
+    Ok(Ok(faulty))
+}
+
+/// The faulty ones among the objects that a CRD defines, and the objects that none does.
+pub fn against_crds<'a>(
+    release: &'a Release,
+    live: &LiveCrds,
+    crds: &[CrdFacts],
+    new_crds: &[NewCrd],
+) -> (Vec<Manifest>, Vec<&'a Document>) {
+    // The release's own CRDs go before the live ones.
+    let next = crds
+        .iter()
+        .map(|crd| &crd.next)
+        .chain(new_crds.iter().filter(|crd| crd.collision.is_none()).map(|crd| &crd.next));
+    let all = live.values().map(|live| &live.crd).chain(next);
+    let by_kind: BTreeMap<_, _> = all.map(|crd| ((crd.group.as_str(), crd.names.kind.as_str()), crd)).collect();
+
+    let (mut groups, mut others) = (BTreeMap::new(), Vec::new());
+    for document in release.objects.iter().filter(|document| is_for_cluster(document)) {
+        let (group, version) = document.group_version();
+        match by_kind.get(&(group, document.kind.as_str())) {
+            Some(crd) => groups.entry((&crd.name, version)).or_insert((*crd, Vec::new())).1.push(document),
+            None => others.push(document),
+        }
+    }
+    let mut faulty = Vec::new();
+    for ((name, version), (crd, documents)) in groups {
+        let (entry, live) = (release.crds.get(name), live.get(name));
+        let definition = match (entry, live.and_then(|live| live.json.as_deref())) {
+            (Some(entry), _) => entry.outcome(&Value::Null),
+            (None, json) => json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default(),
+        };
+        let validator = Validator::new(release::schema(&definition, version));
+        // Helm looks up every template's kind before it applies the first.
+        let comes_too_late = entry.and_then(ReleaseCrd::origin).is_some_and(|origin| origin.part == Part::Template)
+            && crd.serves(version)
+            && !live.is_some_and(|live| live.crd.serves(version));
+        for document in documents {
+            if comes_too_late && Part::of(document) == Part::Template {
+                faulty.push(manifest(document, ManifestFault::DefinedTooLate { crd: name.clone() }));
+            }
+            faulty.extend(fault(document, crd, version, &validator).map(|fault| manifest(document, fault)));
+        }
+    }
+    (faulty, others)
+}
+
+fn fault(document: &Document, crd: &Crd, version: &str, validator: &Validator) -> Option<ManifestFault> {
+    let name = crd.name.clone();
+    let Some(served) = crd.version(version).filter(|version| version.served) else {
+        return Some(ManifestFault::Unserved {
+            crd: name,
+            successor: crd.served().next().map(|version| version.name.clone()),
+        });
+    };
+    let mut object: Value = serde_json::from_str(document.json.as_deref()?).ok()?;
+    let unknown_fields = validator.unknown_fields(&object);
+    // An apply of the main resource leaves a status subresource alone.
+    if let Some(fields) = object.as_object_mut().filter(|_| served.has_status) {
+        fields.remove("status");
+    }
+    let validation = validator.check_manifest(&object);
+    if !validation.broken.is_empty() || !unknown_fields.is_empty() {
+        return Some(ManifestFault::Invalid { crd: name, broken: validation.broken, unknown_fields });
+    }
+    (!validation.unevaluated.is_empty())
+        .then_some(ManifestFault::Unevaluated { crd: name, rules: validation.unevaluated })
+}
+
+/// A folder of manifests also holds files for other tools, in the same form.
+pub fn is_for_cluster(document: &Document) -> bool {
+    let is_local = document.group_version().0.ends_with(".config.k8s.io")
+        || document.json.as_ref().is_some_and(|json| json.contains(r#""config.kubernetes.io/local-config":"true""#));
+    let has_name =
+        !document.name.is_empty() || document.json.as_ref().is_some_and(|json| json.contains(r#""generateName":"#));
+    !document.api_version.is_empty() && !document.kind.is_empty() && has_name && !is_local
+}
+
+pub fn manifest(document: &Document, fault: ManifestFault) -> Manifest {
+    Manifest {
+        place: document.place.clone(),
+        name: ObjectName::new(document.namespace.as_deref(), &document.name),
+        api_version: document.api_version.clone(),
+        kind: document.kind.clone(),
+        is_local_file: document.is_local_file,
+        fault,
+    }
+}

@@ -1,0 +1,141 @@
+//! Gathers the facts about a release and a cluster. It reads and dry-runs, and never writes.
+
+mod admission;
+mod apply;
+mod change;
+mod children;
+mod clients;
+mod crds;
+mod helm;
+mod manifests;
+mod objects;
+mod offline;
+mod overview;
+mod refusals;
+mod removed;
+mod serving;
+mod views;
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+pub use helm::render_context;
+use jiff::Timestamp;
+pub use offline::offline;
+pub use overview::{Overview, overview};
+use tokio::sync::OnceCell;
+
+use self::change::Subject;
+use self::crds::LiveCrds;
+use super::facts::{CrdFacts, Fact, Facts, Gap, Partial, Server, StorageFix};
+use super::release::ReleaseCrd;
+use super::{CheckOptions, Release};
+use crate::api::{Reason, Report};
+use crate::cluster::Cluster;
+use crate::migrate::{Engine, Options, Reporter};
+use crate::model::remedy::Blocker;
+use crate::model::target::Target;
+use crate::model::validate;
+
+/// CRDs that are held in memory, parsed, at once.
+const AT_ONCE: usize = 8;
+
+/// What the parts of one survey share.
+struct Survey<'a> {
+    cluster: &'a Cluster,
+    release: &'a Release,
+    options: &'a CheckOptions,
+    live: LiveCrds,
+    /// These two are costly, and most surveys need neither.
+    helm: OnceCell<Partial<helm::StoredRelease>>,
+    engine: OnceCell<Engine>,
+}
+
+pub async fn live(cluster: &Cluster, release: &Release, options: &CheckOptions) -> Result<Facts, Blocker> {
+    let live = crds::list(cluster, release).await?;
+    let survey = Survey { cluster, release, options, live, helm: OnceCell::new(), engine: OnceCell::new() };
+
+    let known = release
+        .crds
+        .iter()
+        .filter_map(|(name, entry)| Some(survey.crd(survey.live.get(name)?.json.as_deref()?, entry)));
+    let mut crds: Vec<CrdFacts> = stream::iter(known).buffered(AT_ONCE).try_collect().await?;
+    let new = release.crds.iter().filter(|(name, _)| !survey.live.contains_key(*name));
+    let new = new.map(|(_, entry)| apply::first_install(&survey, entry));
+    let new_crds: Vec<_> = stream::iter(new).buffered(AT_ONCE).try_collect().await?;
+    let mut new_crds: Vec<_> = new_crds.into_iter().flatten().collect();
+    crds::find_collisions(&survey.live, &mut crds, &mut new_crds);
+
+    let members = removed::survey(&survey).await?;
+    Ok(Facts {
+        options: options.clone(),
+        server: Some(Server { time: cluster.server_time().unwrap_or_else(Timestamp::now) }),
+        manifests: manifests::survey(&survey, &crds, &new_crds).await?,
+        watchers: clients::survey(cluster, &crds).await?,
+        children: children::survey(&survey, &crds).await?,
+        helm_uses: helm::uses(&survey, &crds).await?,
+        admission: admission::survey(&survey, &crds, &members.owners).await?,
+        removed_crds: members.removed,
+        crds,
+        new_crds,
+    })
+}
+
+impl Survey<'_> {
+    async fn crd(&self, live: &str, entry: &ReleaseCrd) -> Result<CrdFacts, Blocker> {
+        let subject = Subject::new(live, entry, self.options)?;
+        let mut facts = subject.facts();
+        facts.applies = apply::update(self, &subject, &facts).await?;
+        if let Some(change) = &subject.change {
+            let ratchets = validate::server_ratchets(self.cluster.git_version());
+            let views = views::of(change, &facts.storage_fix, &self.options.accepted, ratchets);
+            facts.objects = objects::survey(self.cluster, &facts, views).await?;
+            facts.rehearsal = self.rehearse(&facts).await?;
+        }
+        if self.options.installed {
+            facts.serving = serving::survey(self.cluster, &facts, &subject.live).await?;
+        }
+        Ok(facts)
+    }
+
+    /// What a conversion webhook loses shows only in a dry run of the migration.
+    async fn rehearse(&self, crd: &CrdFacts) -> Result<Option<Fact<Report>>, Blocker> {
+        let census = match &crd.objects.census {
+            _ if !converts_by_webhook(crd, self.options) => return Ok(None),
+            Ok(census) if census.count == 0 || census.conversion_fails => return Ok(None),
+            Ok(census) => census,
+            Err(gap) => return Ok(Some(Err(gap.clone()))),
+        };
+        let dropped = crd.now.version_names().into_iter().filter(|version| crd.drops(version));
+        let retire = dropped.chain(census.stale.versions.clone()).collect();
+        let (force, accepted) = (self.options.migrates_all, self.options.accepted.clone());
+        let options = Options { dry_run: true, force, retire, accepted, ..Options::default() };
+        let engine =
+            match self.engine.get_or_try_init(|| Engine::start(self.cluster.clone(), Duration::ZERO, Vec::new())).await
+            {
+                Ok(engine) => engine,
+                Err(error) => return Ok(Some(Err(gap(error)?))),
+            };
+        let report =
+            engine.migrate(&Target::Custom(crd.now.clone().into()), &options, &Reporter::default()).await.report;
+        if let (true, Some(reason), Some(message)) = (report.phase.is_stuck(), report.reason, &report.message) {
+            gap(Blocker::new(reason, message))?;
+        }
+        Ok(Some(Ok(report)))
+    }
+}
+
+/// Whether a migration is due that needs no edit first, and goes through a webhook.
+fn converts_by_webhook(crd: &CrdFacts, options: &CheckOptions) -> bool {
+    crd.now.webhook.is_some() && crd.storage_fix == StorageFix::NotNeeded && crd.needs_migration(options)
+}
+
+/// A look that lacks a right or a service leaves a gap. One that has lost the cluster ends the command.
+fn gap(cause: impl Into<Blocker>) -> Result<Gap, Blocker> {
+    let cause = cause.into();
+    if matches!(cause.reason, Reason::ServerUnavailable | Reason::Unauthorized) {
+        Err(cause)
+    } else {
+        Ok(Gap::Failed(cause))
+    }
+}

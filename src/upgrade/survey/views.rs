@@ -1,0 +1,215 @@
+//! What the objects are held against as they stream past, by the live version that they are read through.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::change::Change;
+use crate::model::loss::{self, Through};
+use crate::model::object::Object;
+use crate::model::path::{self, AcceptedLoss};
+use crate::model::schema::Schema;
+use crate::model::validate::{self, Validator};
+use crate::upgrade::facts::{Gap, Invalid, Loss, Losses, ObjectFacts, Pruning, Seen, StorageFix, Validation, When};
+use crate::upgrade::release;
+
+/// Paths and rules that are kept of one comparison. A map's keys make paths of their own, without end.
+const MOST_KEPT: usize = 200;
+
+#[derive(Default)]
+pub struct Views<'a> {
+    pub by_version: BTreeMap<String, View<'a>>,
+    /// Versions of the release at which only its own webhook could show the objects.
+    out_of_sight: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct View<'a> {
+    prunings: Vec<PruningCheck<'a>>,
+    rules: Vec<RuleCheck<'a>>,
+}
+
+struct PruningCheck<'a> {
+    when: When,
+    from: &'a Schema,
+    to: &'a Schema,
+    accepted: &'a AcceptedLoss,
+    losses: Losses,
+}
+
+struct RuleCheck<'a> {
+    version: &'a str,
+    schemas: [&'a Value; 2],
+    next: Validator,
+    /// A rule that an object breaks already is not the release's doing.
+    now: Option<Validator>,
+    ratchets: bool,
+    invalid: Invalid,
+}
+
+pub fn of<'a>(change: &'a Change, fix: &StorageFix, accepted: &'a AcceptedLoss, ratchets: bool) -> Views<'a> {
+    let mut views = Views::default();
+    for (version, to, when) in prunings(change, fix) {
+        let from = change.now.schema(version);
+        if !from.paths_missing_in(to).is_empty() || from.is_retyped_in(to) {
+            let check = PruningCheck { when, from, to, accepted, losses: Losses::default() };
+            views.by_version.entry(version.to_owned()).or_default().prunings.push(check);
+        }
+    }
+    let (now, next) = (&change.now.crd, &change.next.crd);
+    // Clients of a version that goes will have to pass the rules of one that stays.
+    let loses_version = now.served().any(|version| !next.serves(&version.name));
+    for version in next.served().map(|version| version.name.as_str()) {
+        let is_converted_anew = next.webhook.is_some() && now.webhook.is_none() && version != now.storage_version;
+        let through = match now.served().next() {
+            _ if is_converted_anew => None,
+            _ if now.serves(version) => Some(version),
+            Some(served) if next.webhook.is_none() && now.webhook.is_none() => Some(served.name.as_str()),
+            _ => None,
+        };
+        let Some(through) = through else {
+            views.out_of_sight.push(version.to_owned());
+            continue;
+        };
+        let schemas = [release::schema(&change.now_value, through), release::schema(&change.next_value, version)];
+        let mut formerly = now.served().map(|served| release::schema(&change.now_value, &served.name));
+        if schemas[0] != schemas[1] || (loses_version && formerly.any(|schema| schema != schemas[1])) {
+            let now = (!loses_version).then(|| Validator::new(schemas[0]));
+            let check = RuleCheck {
+                version,
+                schemas,
+                next: Validator::new(schemas[1]),
+                now,
+                ratchets,
+                invalid: Invalid::default(),
+            };
+            views.by_version.entry(through.to_owned()).or_default().rules.push(check);
+        }
+    }
+    views
+}
+
+/// Each live version, with a schema that what it shows will have to fit.
+fn prunings<'a>(change: &'a Change, fix: &StorageFix) -> Vec<(&'a str, &'a Schema, When)> {
+    let (now, next) = (&change.now, &change.next);
+    let (stored_at, migrated_to) = match fix {
+        StorageFix::Move(step) => (step.to.as_str(), now.schema(&step.to)),
+        StorageFix::Add(_) => (next.crd.storage_version.as_str(), next.storage_schema()),
+        StorageFix::NotNeeded => (now.crd.storage_version.as_str(), now.storage_schema()),
+        StorageFix::OnlyOlder | StorageFix::Impossible => return Vec::new(),
+    };
+    let mut all = Vec::new();
+    for version in now.crd.versions.iter().map(|version| version.name.as_str()) {
+        let is_stored = now.crd.stored_versions.iter().any(|stored| stored == version);
+        let is_kept = next.crd.version(version).is_some();
+        if is_kept && (version == stored_at || (now.crd.serves(version) && next.crd.serves(version))) {
+            all.push((version, next.schema(version), When::Install));
+        } else if is_kept && is_stored {
+            // The server prunes by the schema of the version that an object is stored at, as it reads it.
+            all.push((version, next.schema(version), When::Unserved));
+        }
+        if is_stored && now.crd.webhook.is_none() {
+            all.push((version, migrated_to, When::Migration));
+        }
+        // With no webhook in the release, the next write of any client prunes by its storage version.
+        if next.crd.webhook.is_none() && (is_stored || version == stored_at) {
+            all.push((
+                version,
+                next.storage_schema(),
+                if version == stored_at { When::Install } else { When::Unmigrated },
+            ));
+        }
+    }
+    all
+}
+
+impl Views<'_> {
+    /// Notes what cannot be looked at through any version.
+    pub fn note_out_of_sight(&self, facts: &mut ObjectFacts) {
+        let unknown = |version: &String| Validation {
+            version: version.clone(),
+            tightened: Vec::new(),
+            seen: Seen::Unknown(Gap::NeedsWebhook),
+        };
+        facts.validations.extend(self.out_of_sight.iter().map(unknown));
+    }
+}
+
+impl View<'_> {
+    pub fn visit(&mut self, object: &Object) {
+        self.prunings.iter_mut().for_each(|check| check.visit(object));
+        self.rules.iter_mut().for_each(|check| check.visit(object));
+    }
+
+    /// `seen` says how the look through `version` went.
+    pub fn finish(self, version: &str, seen: &Seen<()>, facts: &mut ObjectFacts) {
+        fn with<T>(seen: &Seen<()>, found: T) -> Seen<T> {
+            match seen {
+                Seen::Objects(()) => Seen::Objects(found),
+                Seen::Unserved => Seen::Unserved,
+                Seen::NoObjects => Seen::NoObjects,
+                Seen::Unknown(gap) => Seen::Unknown(gap.clone()),
+            }
+        }
+        for PruningCheck { when, from, to, losses, .. } in self.prunings {
+            // A linter tells of a status field that goes. Where real objects are at stake, their operator writes it anew.
+            let matters = |at: &String| matches!(seen, Seen::NoObjects) || !path::is_within(at, "status");
+            let at_risk = from.paths_missing_in(to).into_iter().filter(matters).collect();
+            facts.prunings.push(Pruning { version: version.to_owned(), when, at_risk, seen: with(seen, losses) });
+        }
+        for RuleCheck { version, schemas: [now, next], invalid, .. } in self.rules {
+            let tightened = if matches!(seen, Seen::NoObjects) { validate::tightened(now, next) } else { Vec::new() };
+            facts.validations.push(Validation { version: version.to_owned(), tightened, seen: with(seen, invalid) });
+        }
+    }
+}
+
+impl PruningCheck<'_> {
+    fn visit(&mut self, object: &Object) {
+        let stored = self.to.stored(&object.value);
+        let lost =
+            loss::compare(loss::View { value: &object.value, schema: self.from }, &stored, Through::Pruning).lost;
+        let misfit = self.to.violation(&stored).filter(|rule| !path::is_within(&rule.path(), "status"));
+        let misfit = misfit.filter(|_| self.from.violation(&object.value).is_none());
+        for (is_accepted, loss) in [(false, &mut self.losses.refused), (true, &mut self.losses.accepted)] {
+            let lost: Vec<_> = lost.iter().filter(|lost| self.accepted.covers(&lost.path) == is_accepted).collect();
+            let misfit = misfit.as_ref().filter(|rule| self.accepted.covers(&rule.path()) == is_accepted);
+            if lost.is_empty() && misfit.is_none() {
+                continue;
+            }
+            let Loss { objects, paths, roots, misfits } = loss;
+            objects.add(&object.id);
+            keep(paths, lost.iter().map(|lost| lost.path.clone()));
+            keep(roots, lost.iter().map(|lost| lost.root.clone()).chain(misfit.map(|rule| rule.path())));
+            if misfits.len() < MOST_KEPT {
+                misfits.extend(misfit.map(|rule| (rule.path(), rule.to_string())));
+            }
+        }
+    }
+}
+
+impl RuleCheck<'_> {
+    fn visit(&mut self, object: &Object) {
+        let validate::Validation { mut broken, mut unevaluated } = self.next.check(&object.value);
+        if let Some(now) = self.now.as_ref().filter(|_| !broken.is_empty() || !unevaluated.is_empty()) {
+            let already = now.check(&object.value);
+            broken.retain(|rule| !already.broken.contains(rule));
+            unevaluated.retain(|rule| !already.unevaluated.contains(rule));
+        }
+        keep(&mut self.invalid.unevaluated, unevaluated);
+        if !broken.is_empty() {
+            let is_unwritable = broken.iter().any(|rule| rule.refuses_every_write(self.ratchets));
+            let breach = if is_unwritable { &mut self.invalid.unwritable } else { &mut self.invalid.editable };
+            breach.objects.add(&object.id);
+            keep(&mut breach.rules, broken);
+        }
+    }
+}
+
+fn keep<T: Ord>(kept: &mut BTreeSet<T>, more: impl IntoIterator<Item = T>) {
+    for item in more {
+        if kept.len() < MOST_KEPT {
+            kept.insert(item);
+        }
+    }
+}
