@@ -10,6 +10,7 @@ mod api;
 mod cli;
 mod cluster;
 mod controller;
+mod convert;
 mod manifest;
 mod migrate;
 mod model;

@@ -288,7 +288,7 @@ fn server_url(text: &str) -> Result<Uri, &'static str> {
     text.parse().ok().filter(is_server).ok_or("write it as https://HOST:PORT")
 }
 
-fn version_name(text: &str) -> Result<String, &'static str> {
+pub fn version_name(text: &str) -> Result<String, &'static str> {
     let is_label = text.starts_with(|c: char| c.is_ascii_lowercase())
         && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
     if is_label { Ok(text.to_owned()) } else { Err("write the bare version in lower case, such as v1beta1") }

@@ -4,6 +4,7 @@ mod args;
 mod check;
 mod confirm;
 mod controller;
+mod convert;
 mod exit;
 mod fleet;
 mod migrate;
@@ -54,6 +55,8 @@ enum Command {
     /// Repair what check finds, in a safe order, then check again. Does not install the release
     #[command(before_help = "Example:\n  storage-migrator prepare -f release/ --allow-crd-changes --dry-run")]
     Prepare(prepare::Args),
+    /// Move manifests to another version of their CRD, in place
+    Convert(convert::Args),
     /// Recover objects that are stored at a version which the CRD no longer has
     #[command(
         before_help = "Example:\n  storage-migrator rescue widgets.example.com -f old-release/ --allow-crd-changes"
@@ -111,6 +114,7 @@ async fn dispatch(Cli { command, global }: Cli) -> Result<Exit, Error> {
         Command::Migrate(args) => migrate::run(&global, args).await,
         Command::Check(args) => check::run(&global, args).await,
         Command::Prepare(args) => prepare::run(&global, args).await,
+        Command::Convert(args) => convert::run(&global, args).await,
         Command::Rescue(args) => rescue::run(&global, args).await,
         Command::Controller(args) => controller::run(&global, args).await,
         Command::Crd => {

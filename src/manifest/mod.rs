@@ -14,9 +14,12 @@ mod text;
 
 pub use document::{Document, Place, STDIN};
 pub use error::InputError;
+pub use events::events;
+pub use folder::files;
 pub use render::{Chart, RenderContext};
-pub use source::{Source, read};
-pub use text::parse;
+pub use scalar::is_plain_string;
+pub use source::{Source, read, read_file};
+pub use text::{decode, locate, parse, without_marks};
 
 #[cfg(test)]
 mod tests;

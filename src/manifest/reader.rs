@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::mem;
+use std::ops::Range;
 
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Marker, ScalarStyle, ScanError, Span};
@@ -50,12 +51,20 @@ pub struct Stream<'a> {
     pub file: &'a str,
     pub text: &'a str,
     pub lines_before: u64,
+    pub bytes_before: usize,
+}
+
+/// Objects, and at the same index the bytes that each takes up in its file.
+#[derive(Default)]
+pub struct Found {
+    pub documents: Vec<Document>,
+    pub ranges: Vec<Range<usize>>,
 }
 
 /// Appends the objects in a stream to `found`. Lists are opened, and whatever is no Kubernetes object is passed over.
-pub fn read(stream: Stream, used: &mut Used, found: &mut Vec<Document>) -> Result<(), Fault> {
+pub fn read(stream: Stream, used: &mut Used, found: &mut Found) -> Result<(), Fault> {
     let (events, anchors) = (events(stream.text), HashMap::new());
-    Reader { stream, events, used, found, anchors, size: Size::default(), helm_source: None }.documents()
+    Reader { stream, events, used, found, anchors, size: Size::default(), helm_source: None, end: 0 }.documents()
 }
 
 type Located<'a> = (Event<'a>, Span);
@@ -64,12 +73,14 @@ struct Reader<'a> {
     stream: Stream<'a>,
     events: Events<'a>,
     used: &'a mut Used,
-    found: &'a mut Vec<Document>,
+    found: &'a mut Found,
     anchors: HashMap<usize, Value>,
     /// Of the object that is being read. Past the limit it is read on but not kept, since it may yet turn out to be a
     /// `List`, or no Kubernetes object at all.
     size: Size,
     helm_source: Option<&'a str>,
+    /// Where the latest event ends.
+    end: usize,
 }
 
 /// What a map or a list may be.
@@ -103,7 +114,8 @@ impl<'a> Reader<'a> {
 
     /// Reads a document or an item of `list`, and keeps it if it is a Kubernetes object.
     fn object(&mut self, node: Located<'a>, depth: usize, list: &Map<String, Value>) -> Result<Value, Fault> {
-        let (outer, earlier, start) = (mem::take(&mut self.size), self.found.len(), self.first_key(&node));
+        let (outer, earlier, start) = (mem::take(&mut self.size), self.found.documents.len(), self.first_key(&node));
+        let from = node.1.start.byte_offset().unwrap_or_default();
         let is_bare_list = matches!(node.0, Event::SequenceStart(..));
         let mut value = self.node(node, depth, if is_bare_list { Role::Items(list) } else { Role::Object })?;
         inherit_kind(&mut value, list);
@@ -111,25 +123,26 @@ impl<'a> Reader<'a> {
         let kind = value["kind"].as_str().unwrap_or_default();
         if is_bare_list || (kind.ends_with("List") && value["items"].is_array()) {
             // Items that came by an alias or a merge key were not seen one by one.
-            if self.found.len() == earlier {
+            if self.found.documents.len() == earlier {
                 for item in value["items"].as_array().into_iter().flatten() {
                     let mut item = item.clone();
                     value.as_object().into_iter().for_each(|list| inherit_kind(&mut item, list));
-                    self.keep(&item, start)?;
+                    self.keep(&item, start, from)?;
                 }
             }
         } else {
-            self.found.truncate(earlier);
+            self.found.documents.truncate(earlier);
+            self.found.ranges.truncate(earlier);
             // A typed list may name its kind only after its items.
             if depth == 0 || !kind.is_empty() || list.contains_key("kind") {
-                self.keep(&value, start)?;
+                self.keep(&value, start, from)?;
             }
         }
         self.size += outer;
         Ok(value)
     }
 
-    fn keep(&mut self, object: &Value, start: Marker) -> Result<(), Fault> {
+    fn keep(&mut self, object: &Value, start: Marker, from: usize) -> Result<(), Fault> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let metadata = &object["metadata"];
         let mut document = Document {
@@ -160,7 +173,8 @@ impl<'a> Reader<'a> {
         if self.used.kept_bytes > MOST_KEPT_BYTES {
             return Err(self.fault(start, Cause::TooManyObjects));
         }
-        self.found.push(document);
+        self.found.documents.push(document);
+        self.found.ranges.push(self.stream.bytes_before + from..self.stream.bytes_before + self.end);
         Ok(())
     }
 
@@ -282,7 +296,11 @@ impl<'a> Reader<'a> {
 
     fn next(&mut self) -> Result<Located<'a>, Fault> {
         match self.events.next() {
-            Some(event) => event.map_err(|error| self.syntax(&error)),
+            Some(Ok((event, span))) => {
+                self.end = span.end.byte_offset().unwrap_or(self.end);
+                Ok((event, span))
+            }
+            Some(Err(error)) => Err(self.syntax(&error)),
             None => Err(self.fault(Marker::new(0, 1, 0), Cause::Unfinished)),
         }
     }

@@ -25,6 +25,11 @@ pub fn key(value: Value) -> Option<String> {
     }
 }
 
+/// Whether text with no quotes around it is still a string.
+pub fn is_plain_string(text: &str) -> bool {
+    plain(text).is_none()
+}
+
 /// None for a string.
 fn plain(text: &str) -> Option<Value> {
     match text {

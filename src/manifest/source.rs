@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::document::{Document, Place, STDIN};
 use super::error::InputError;
 use super::limits::{MOST_INPUT_BYTES, Used};
+use super::reader::Found;
 use super::render::{self, Chart, RenderContext};
 use super::{download, folder, text};
 
@@ -30,7 +31,7 @@ impl Source {
 
 /// The objects of all the sources, in order. Lists are opened, and whatever is no Kubernetes object is passed over.
 pub async fn read(sources: &[Source], context: &RenderContext) -> Result<Vec<Document>, InputError> {
-    let (mut used, mut found) = (Used::default(), Vec::new());
+    let (mut used, mut found) = (Used::default(), Found::default());
     for source in sources {
         let (name, most) = (source.name(), used.bytes_to_read());
         let bytes = match source {
@@ -47,10 +48,10 @@ pub async fn read(sources: &[Source], context: &RenderContext) -> Result<Vec<Doc
         };
         text::append(&bytes.map_err(|cause| InputError::of_file(&name, cause))?, &name, &mut used, &mut found)?;
     }
-    Ok(found)
+    Ok(found.documents)
 }
 
-fn append_files(files: &[PathBuf], used: &mut Used, found: &mut Vec<Document>) -> Result<(), InputError> {
+fn append_files(files: &[PathBuf], used: &mut Used, found: &mut Found) -> Result<(), InputError> {
     // What is known to be too much is refused before any of it is parsed.
     let mut total = used.input_bytes as u64;
     for file in files {
@@ -60,14 +61,24 @@ fn append_files(files: &[PathBuf], used: &mut Used, found: &mut Vec<Document>) -
         }
     }
     for file in files {
-        let (name, earlier) = (file.to_string_lossy(), found.len());
+        let (name, earlier) = (file.to_string_lossy(), found.documents.len());
         let bytes = File::open(file).and_then(|file| read_up_to(file, used.bytes_to_read()));
         text::append(&bytes.map_err(|error| InputError::of_file(&name, unreadable(error)))?, &name, used, found)?;
         // A pipe, as from `<(helm template …)`, cannot be rewritten.
         let is_local_file = file.is_file();
-        found[earlier..].iter_mut().for_each(|document| document.is_local_file = is_local_file);
+        found.documents[earlier..].iter_mut().for_each(|document| document.is_local_file = is_local_file);
     }
     Ok(())
+}
+
+/// One whole file, within the limit.
+pub fn read_file(file: &Path) -> Result<Vec<u8>, InputError> {
+    let name = file.to_string_lossy();
+    match File::open(file).and_then(|file| read_up_to(file, MOST_INPUT_BYTES + 1)) {
+        Ok(bytes) if bytes.len() > MOST_INPUT_BYTES => Err(InputError::TooLarge(Place::of_file(&name))),
+        Ok(bytes) => Ok(bytes),
+        Err(error) => Err(InputError::of_file(&name, unreadable(error))),
+    }
 }
 
 fn read_up_to(source: impl Read, most: usize) -> io::Result<Vec<u8>> {

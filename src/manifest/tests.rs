@@ -120,6 +120,7 @@ fn broken_input_is_refused_with_its_line_and_none_of_its_values() {
         ("{\"kind\": \"A\"}\n{\"kind\": \"hunter2", "line 2: it is not valid YAML"),
         ("kind: A\nmetadata: {}\nkind: B\n", "line 3: one document has two kinds"),
         ("apiVersion: v1\nKind: Secret\nmetadata: {name: a}\n", "line 1: this object has no kind"),
+        ("kind: A\nmetadata: {name: {{ .Values.name }}}\n", "line 2: this is a Helm template"),
         ("a: &a [*a]\n", "line 1: an alias stands inside its own anchor"),
         ("# CRDs\n{{- if .Values.crds }}\nkind: A\n{{- end }}\n", "line 2: this is a Helm template"),
         ("kind: A\nmetadata:\n  name: {{ .Values.name }}\n", "line 3: this is a Helm template"),

@@ -13,7 +13,7 @@ pub mod path;
 pub mod record;
 pub mod remedy;
 pub mod reply;
-mod respell;
+pub mod respell;
 pub mod retire;
 pub mod route;
 pub mod schema;

@@ -18,6 +18,7 @@ pub struct Schema {
     #[serde(deserialize_with = "schema_or_bool")]
     additional_properties: Option<Box<Schema>>,
     items: Option<Box<Schema>>,
+    required: Option<Vec<String>>,
     nullable: bool,
     pub default: Option<Value>,
     #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
@@ -130,6 +131,10 @@ impl Schema {
 
     fn other_fields(&self) -> Option<&Schema> {
         self.additional_properties.as_deref().or(self.preserves_unknown.then_some(&*ANYTHING))
+    }
+
+    pub fn requires(&self, key: &str) -> bool {
+        self.required.iter().flatten().any(|required| required == key)
     }
 
     pub fn item(&self) -> &Schema {

@@ -1,0 +1,180 @@
+//! `convert`: moves manifests to another version of their CRD.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::args::{self, Global, LossArgs, Pace};
+use super::exit::{Error, Exit};
+use super::output::{self, Format};
+use crate::convert::{self, Change, Converter, Crds, Located, Outcome, Problem, Remark, Selection, Webhooks};
+use crate::manifest::{self, InputError, Place, RenderContext, Source};
+use crate::model::text::{self, printable};
+
+const EXAMPLES: &str = "\
+Examples:
+  storage-migrator convert apps/ --dry-run              show what would change
+  storage-migrator convert apps/                        move to the cluster's storage versions
+  storage-migrator convert apps/ --crds crds/ --to v1   go by a release's CRDs, with no cluster";
+
+#[derive(clap::Args)]
+#[command(before_help = EXAMPLES)]
+pub struct Args {
+    /// The files to rewrite, or folders of them
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// The version to move to [default: each CRD's storage version]
+    #[arg(long, value_name = "VERSION", value_parser = args::version_name)]
+    to: Option<String>,
+    /// Convert only this kind, or the objects of the CRD with this name; repeatable
+    #[arg(long = "kind", value_name = "KIND", value_delimiter = ',')]
+    kinds: Vec<String>,
+    /// Go by these CRDs and not the cluster's: a file, a folder, a URL, or - for stdin; repeatable
+    #[arg(long, value_name = "PATH")]
+    crds: Vec<PathBuf>,
+    /// Print a unified diff, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    loss: LossArgs,
+    #[command(flatten)]
+    pace: Pace,
+}
+
+pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
+    let files = convert::files(&args.paths).map_err(bad_input)?;
+    let (crds, cluster) = if args.crds.is_empty() {
+        let cluster = global.connect(&args.pace).await?;
+        (Crds::of_cluster(&cluster).await?, Some(cluster))
+    } else {
+        (read_crds(args.crds).await.map_err(bad_input)?, None)
+    };
+    let selection = Selection { to: args.to, kinds: args.kinds };
+    refuse_typos(&selection, &crds)?;
+    let (webhooks, accepted) = (Webhooks::new(cluster), args.loss.accepted());
+    let converter = Converter { crds, selection, webhooks, accepted, dry_run: args.dry_run };
+
+    let mut outcomes = Vec::new();
+    for file in &files {
+        let outcome = converter.convert(file).await;
+        // Each file is told as it is done, so that an interrupted run has said what it changed.
+        if global.output != Format::Json {
+            print_file(&outcome)?;
+        }
+        outcomes.push(outcome);
+    }
+    if global.output == Format::Json {
+        output::json(&json!({"dryRun": args.dry_run, "files": outcomes.iter().map(to_json).collect::<Vec<_>>()}))?;
+    } else {
+        print_summary(&outcomes, args.dry_run);
+    }
+    let problems = outcomes.iter().flat_map(|outcome| &outcome.problems);
+    Ok(problems.map(|problem| exit(&problem.what)).max().unwrap_or(Exit::Done))
+}
+
+fn bad_input(error: InputError) -> Error {
+    Error::Usage(error.to_string())
+}
+
+async fn read_crds(paths: Vec<PathBuf>) -> Result<Crds, InputError> {
+    let sources: Vec<Source> = paths.into_iter().map(Source::Path).collect();
+    let crds = Crds::of_release(&manifest::read(&sources, &RenderContext::default()).await?)?;
+    if crds.all().next().is_none() {
+        return Err(InputError::NoCrd(text::list(sources.iter().map(Source::name), 10)));
+    }
+    Ok(crds)
+}
+
+/// A misspelled kind or version would convert nothing, and pass for success.
+fn refuse_typos(selection: &Selection, crds: &Crds) -> Result<(), Error> {
+    if let Some(kind) = selection.kinds.iter().find(|kind| !crds.all().any(|crd| Selection::names(kind, crd))) {
+        return Err(Error::Usage(format!("--kind {kind}: no CRD has that kind or name")));
+    }
+    match &selection.to {
+        Some(to) if crds.all().all(|crd| selection.target(crd).is_none()) => Err(Error::Usage(format!(
+            "--to {to}: no CRD serves that version. If the next release brings it, give that release with --crds"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn exit(problem: &Problem) -> Exit {
+    match problem {
+        Problem::Unreadable(_) => Exit::Usage,
+        Problem::NoAccess { .. } => Exit::Access,
+        _ => Exit::Blocked,
+    }
+}
+
+/// In a dry run, stdout is only the diff, so that `patch -p0` can read it.
+fn print_file(outcome: &Outcome) -> std::io::Result<()> {
+    let place = |line| Place { file: outcome.file.clone(), line };
+    let moved = |Change { line, kind, name, from, to }: &Change| {
+        printable(&format!("{}: {kind} {name} moved from {from} to {to}", place(*line))) + "\n"
+    };
+    output::print(&outcome.diff.clone().unwrap_or_else(|| outcome.changes.iter().map(moved).collect()))?;
+    for remark in outcome.remarks.iter().filter(|remark| remark.what != Remark::NoCrd) {
+        output::note(&format!("warning: {}: {}", place(remark.line), sentence(remark)));
+    }
+    for problem in &outcome.problems {
+        output::note(&format!("error: {}: {}", place(problem.line), sentence(problem)));
+    }
+    Ok(())
+}
+
+fn print_summary(outcomes: &[Outcome], dry_run: bool) {
+    // A repository holds many kinds that a release does not, so each is told once.
+    let mut unknown: BTreeMap<&str, u64> = BTreeMap::new();
+    for remark in outcomes.iter().flat_map(|outcome| &outcome.remarks).filter(|remark| remark.what == Remark::NoCrd) {
+        *unknown
+            .entry(remark.subject.iter().flat_map(|subject| subject.split(' ')).next().unwrap_or_default())
+            .or_default() += 1;
+    }
+    if !unknown.is_empty() {
+        let kinds = unknown.iter().map(|(kind, count)| format!("{kind} ({count})"));
+        output::note(&format!(
+            "warning: these are left as they are, as no CRD for them is known: {}",
+            text::list(kinds, 20)
+        ));
+    }
+    let total = |count: fn(&Outcome) -> usize| outcomes.iter().map(count).sum::<usize>() as u64;
+    output::note(&format!(
+        "{} {} in {} of {}, with {}.",
+        if dry_run { "Would convert" } else { "Converted" },
+        text::count(total(|outcome| outcome.changes.len()), "object"),
+        total(|outcome| usize::from(!outcome.changes.is_empty())),
+        text::count(outcomes.len() as u64, "file"),
+        text::count(total(|outcome| outcome.problems.len()), "error"),
+    ));
+}
+
+fn sentence<T: Display>(located: &Located<T>) -> String {
+    match &located.subject {
+        Some(subject) => format!("{subject} {}", located.what),
+        None => located.what.to_string(),
+    }
+}
+
+fn to_json(outcome: &Outcome) -> Value {
+    let change = |Change { line, kind, name, from, to }: &Change| json!({"line": line, "kind": kind, "name": name, "from": from, "to": to});
+    let error = |problem: &Located<Problem>| {
+        let mut error = json!({"code": problem.what.code(), "line": problem.line, "message": sentence(problem)});
+        if let Problem::DataLoss { lost, .. } = &problem.what {
+            error["paths"] = lost.iter().map(|(path, _)| path.as_str()).collect();
+        }
+        error
+    };
+    let warning = |remark: &Located<Remark>| json!({"line": remark.line, "message": sentence(remark)});
+    let mut file = json!({
+        "file": outcome.file,
+        "converted": outcome.changes.iter().map(change).collect::<Vec<_>>(),
+        "errors": outcome.problems.iter().map(error).collect::<Vec<_>>(),
+        "warnings": outcome.remarks.iter().map(warning).collect::<Vec<_>>(),
+    });
+    if let Some(diff) = &outcome.diff {
+        file["diff"] = diff.as_str().into();
+    }
+    file
+}

@@ -1,0 +1,144 @@
+//! The CRDs that manifests are converted by, and which version each kind moves to.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::webhook::Webhook;
+use crate::cluster::{Cluster, Pager, crds};
+use crate::manifest::{Document, InputError};
+use crate::model::crd::{Crd, Definition};
+use crate::model::reply::ApiError;
+
+pub struct KnownCrd {
+    pub definition: Definition,
+    pub webhook: Option<Webhook>,
+}
+
+impl KnownCrd {
+    pub fn parse(json: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Wire {
+            spec: Spec,
+        }
+        #[derive(Deserialize)]
+        struct Spec {
+            conversion: Option<Conversion>,
+        }
+        #[derive(Deserialize)]
+        struct Conversion {
+            strategy: Option<String>,
+            webhook: Option<Webhook>,
+        }
+        let conversion = serde_json::from_slice::<Wire>(json)?.spec.conversion;
+        let conversion = conversion.filter(|conversion| conversion.strategy.as_deref() == Some("Webhook"));
+        // A release may leave the address to its installer. That must not pass for conversion `None`.
+        let webhook = conversion.map(|conversion| conversion.webhook.unwrap_or_default());
+        Ok(Self { definition: Definition::parse(json)?, webhook })
+    }
+
+    pub fn crd(&self) -> &Crd {
+        &self.definition.crd
+    }
+}
+
+/// By API group and kind.
+#[derive(Default)]
+pub struct Crds(BTreeMap<(String, String), KnownCrd>);
+
+impl Crds {
+    pub async fn of_cluster(cluster: &Cluster) -> Result<Self, ApiError> {
+        let (mut found, mut pager) = (Self::default(), Pager::new(cluster, None));
+        while let Some(page) = pager.next(&crds::all()).await? {
+            for known in page.parsed(KnownCrd::parse) {
+                found.insert(known?);
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn of_release(documents: &[Document]) -> Result<Self, InputError> {
+        let mut found = Self::default();
+        for document in documents.iter().filter(|document| document.is_crd()) {
+            let fault = |cause| InputError::At(document.place.clone(), format!("the CRD {:?} {cause}", document.name));
+            // In v1beta1, the schema and the webhook stand elsewhere, and would be overlooked.
+            if document.api_version != "apiextensions.k8s.io/v1" {
+                return Err(fault("needs the apiVersion apiextensions.k8s.io/v1"));
+            }
+            let known = KnownCrd::parse(document.json.as_deref().unwrap_or_default().as_bytes());
+            let known = known.ok().filter(|known| !known.crd().storage_version.is_empty());
+            let known = known.ok_or_else(|| fault("is malformed, or only a patch. Give the rendered release"))?;
+            let encoding = known.crd().encoding;
+            if found.insert(known).is_some_and(|earlier| earlier.crd().encoding != encoding) {
+                return Err(fault("is defined twice, and differently. Give only one release"));
+            }
+        }
+        Ok(found)
+    }
+
+    fn insert(&mut self, known: KnownCrd) -> Option<KnownCrd> {
+        self.0.insert((known.crd().group.clone(), known.crd().names.kind.clone()), known)
+    }
+
+    pub fn get(&self, group: &str, kind: &str) -> Option<&KnownCrd> {
+        self.0.get(&(group.to_owned(), kind.to_owned()))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Crd> {
+        self.0.values().map(KnownCrd::crd)
+    }
+}
+
+/// Which kinds move, and where to.
+#[derive(Default)]
+pub struct Selection {
+    /// None means each CRD's storage version.
+    pub to: Option<String>,
+    /// Kinds or CRD names. Empty means all.
+    pub kinds: Vec<String>,
+}
+
+impl Selection {
+    pub fn covers(&self, crd: &Crd) -> bool {
+        self.kinds.is_empty() || self.kinds.iter().any(|word| Self::names(word, crd))
+    }
+
+    pub fn names(word: &str, crd: &Crd) -> bool {
+        word.eq_ignore_ascii_case(&crd.names.kind) || word == crd.name
+    }
+
+    pub fn version<'a>(&'a self, crd: &'a Crd) -> &'a str {
+        self.to.as_deref().unwrap_or(&crd.storage_version)
+    }
+
+    /// The version that this CRD's objects move to, if they move at all.
+    pub fn target<'a>(&'a self, crd: &'a Crd) -> Option<&'a str> {
+        let version = self.version(crd);
+        (self.covers(crd) && is_served(crd, version)).then_some(version)
+    }
+}
+
+pub fn is_served(crd: &Crd, version: &str) -> bool {
+    crd.version(version).is_some_and(|version| version.served)
+}
+
+/// Kubernetes' own groups, and kustomize's. Other groups under `k8s.io`, such as the Gateway API's, have CRDs.
+pub fn is_built_in(group: &str) -> bool {
+    const UNDER_K8S_IO: [&str; 14] = [
+        "admissionregistration",
+        "apiextensions",
+        "apiregistration",
+        "certificates",
+        "coordination",
+        "discovery",
+        "events",
+        "flowcontrol.apiserver",
+        "kustomize.config",
+        "networking",
+        "node",
+        "rbac.authorization",
+        "scheduling",
+        "storage",
+    ];
+    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| UNDER_K8S_IO.contains(&name))
+}

@@ -1,0 +1,206 @@
+//! Finds what names an old version, but is no object that could be converted.
+
+use std::collections::HashMap;
+
+use serde_saphyr::granit_parser::Event;
+
+use super::crds::{Crds, Selection};
+use super::outcome::{Located, Outcome, Problem, Remark};
+use crate::manifest;
+use crate::model::crd::Crd;
+
+/// The keys under which kustomize, and Flux and Argo CD after it, select objects by group, version and kind.
+const SELECTORS: [&str; 4] = ["target", "select", "reject", "source"];
+const INLINE_PATCHES: [&str; 2] = ["patch", "patchesStrategicMerge"];
+const IDENTITY: [&str; 4] = ["apiVersion", "group", "version", "kind"];
+
+/// The CRDs whose objects move, each with the version that they move to.
+pub struct Moving<'a>(Vec<(&'a Crd, &'a str)>);
+
+/// A map or a list that is being read.
+#[derive(Default)]
+struct Open {
+    is_map: bool,
+    /// The key that it stands under, or that its list does.
+    under: String,
+    /// In a map, the key whose value comes next.
+    key: Option<String>,
+    /// Its `IDENTITY` fields, with their lines.
+    fields: HashMap<String, (String, u64)>,
+}
+
+impl<'a> Moving<'a> {
+    pub fn new(crds: &'a Crds, selection: &'a Selection) -> Self {
+        Self(crds.all().filter_map(|crd| Some((crd, selection.target(crd)?))).collect())
+    }
+
+    /// The objects in a Helm template that are not plainly at their new version.
+    pub fn in_template(&self, text: &str) -> Vec<Located<Problem>> {
+        let problem = |(line, crd, to): (u64, &Crd, &str)| located(line, crd, Problem::Template { to: to.to_owned() });
+        self.in_lines(text).into_iter().map(problem).collect()
+    }
+
+    /// Patches and references in valid YAML.
+    pub fn in_yaml(&self, text: &str, outcome: &mut Outcome) {
+        let text = manifest::without_marks(text);
+        let mut stack: Vec<Open> = Vec::new();
+        for (event, span) in manifest::events(&text).map_while(Result::ok) {
+            let line = span.start.line() as u64;
+            if matches!(event, Event::MappingEnd | Event::SequenceEnd) {
+                if let Some(closed) = stack.pop().filter(|closed| !closed.fields.is_empty()) {
+                    self.judge(&closed, outcome);
+                }
+                continue;
+            }
+            let scalar = event.scalar().map(|(text, _)| text);
+            let under = match stack.last_mut() {
+                Some(open) if open.is_map && open.key.is_none() => {
+                    open.key = Some(scalar.unwrap_or_default().to_owned());
+                    continue;
+                }
+                Some(open) => open.key.take().unwrap_or_else(|| open.under.clone()),
+                None => String::new(),
+            };
+            match (scalar, stack.last_mut()) {
+                (Some(value), Some(open)) if IDENTITY.contains(&under.as_str()) => {
+                    open.fields.insert(under, (value.to_owned(), line));
+                }
+                (Some(patch), _) if INLINE_PATCHES.contains(&under.as_str()) => {
+                    for (_, crd, to) in self.in_lines(patch) {
+                        outcome.problems.push(located(line, crd, Problem::InlinePatch { to: to.to_owned() }));
+                    }
+                }
+                _ if matches!(event, Event::MappingStart(..) | Event::SequenceStart(..)) => {
+                    stack.push(Open { is_map: matches!(event, Event::MappingStart(..)), under, ..Open::default() });
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn judge(&self, map: &Open, outcome: &mut Outcome) {
+        let field = |key: &str| map.fields.get(key).map(|(value, _)| value.as_str());
+        if let Some((version, line)) = map.fields.get("version").filter(|_| SELECTORS.contains(&map.under.as_str()))
+            && let Some((crd, to)) = self.selected(field("group"), version, field("kind"))
+        {
+            let problem = Problem::PatchTarget { from: version.clone(), to: to.to_owned() };
+            outcome.problems.push(located(*line, crd, problem));
+        }
+        // A document, and an item of a List, is an object itself.
+        if let Some((api_version, line)) =
+            map.fields.get("apiVersion").filter(|_| !["", "items"].contains(&&*map.under))
+            && let Some((group, version)) = api_version.split_once('/')
+            && let Some((crd, to)) = field("kind").and_then(|kind| self.selected(Some(group), version, Some(kind)))
+        {
+            outcome.remarks.push(located(
+                *line,
+                crd,
+                Remark::Reference { from: version.to_owned(), to: to.to_owned() },
+            ));
+        }
+    }
+
+    /// A CRD that this selects, if it will select none of them once their objects have moved.
+    fn selected(&self, group: Option<&str>, version: &str, kind: Option<&str>) -> Option<(&'a Crd, &'a str)> {
+        // A version may be a pattern. With no group, `v1` is most likely a built-in kind's.
+        if !version.chars().all(|c| c.is_ascii_alphanumeric()) {
+            return None;
+        }
+        let is_meant = |crd: &Crd| match group {
+            Some(group) => group == crd.group && kind.is_none_or(|kind| kind == crd.names.kind),
+            None => kind == Some(&crd.names.kind) && (version != "v1" || crd.version(version).is_some()),
+        };
+        let meant: Vec<_> = self.0.iter().copied().filter(|(crd, _)| is_meant(crd)).collect();
+        meant.first().copied().filter(|_| meant.iter().all(|(_, to)| *to != version))
+    }
+
+    /// Goes by the `apiVersion` and `kind` lines of each document, for text that need not be valid YAML.
+    fn in_lines(&self, text: &str) -> Vec<(u64, &'a Crd, &'a str)> {
+        let lines: Vec<(u64, &str)> = (1..).zip(text.lines()).collect();
+        let mut found = Vec::new();
+        for document in lines.split(|(_, line)| line.starts_with("---")) {
+            let values = |key: &'static str| {
+                document.iter().filter_map(move |(number, line)| {
+                    let value = line.trim_start_matches('\u{feff}').strip_prefix(key)?.split(" #").next()?;
+                    Some((*number, value.trim().trim_matches(['"', '\''])))
+                })
+            };
+            for &(crd, to) in &self.0 {
+                let is_stale = |api_version: &str| match api_version.split_once('/') {
+                    Some((group, version)) if !group.contains("{{") => group == crd.group && version != to,
+                    // The group is computed. A kind as common as Ingress is left to the group's name in the text.
+                    _ => api_version.contains("{{") && (text.contains(&crd.group) || !is_common(&crd.names.kind)),
+                };
+                if values("kind:").any(|(_, kind)| kind == crd.names.kind) {
+                    found.extend(
+                        values("apiVersion:").filter(|(_, value)| is_stale(value)).map(|(line, _)| (line, crd, to)),
+                    );
+                }
+            }
+        }
+        found
+    }
+}
+
+/// Built-in kinds whose apiVersion charts compute, and whose names CRDs also use.
+fn is_common(kind: &str) -> bool {
+    ["Deployment", "Ingress", "NetworkPolicy", "Role", "RoleBinding", "Service"].contains(&kind)
+}
+
+fn located<T>(line: u64, crd: &Crd, what: T) -> Located<T> {
+    Located { line: Some(line), subject: Some(crd.names.kind.clone()), what }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::crd::Names;
+
+    fn widgets() -> Crd {
+        Crd {
+            group: "a.io".to_owned(),
+            names: Names { kind: "Widget".to_owned(), ..Names::default() },
+            ..Crd::default()
+        }
+    }
+
+    #[test]
+    fn a_patch_or_a_reference_is_named_only_if_it_is_left_behind() {
+        for (text, expected) in [
+            ("patches:\n- target: {group: a.io, version: v1beta1, kind: Widget}", Some("PatchTarget")),
+            ("patchesJson6902:\n- target: {version: v1beta1, kind: Widget}", Some("PatchTarget")),
+            ("replacements:\n- source: {version: v1beta1, group: a.io}", Some("PatchTarget")),
+            ("patches:\n- patch: \"apiVersion: a.io/v1beta1\\nkind: Widget\"", Some("InlinePatch")),
+            ("spec:\n  checks: [{apiVersion: a.io/v1beta1, kind: Widget}]", Some("Reference")),
+            ("patches:\n- target: {group: a.io, version: v2, kind: Widget}", None),
+            ("patches:\n- target: {group: a.io, version: v.*}", None),
+            ("patches:\n- target: {group: b.io, version: v1beta1, kind: Widget}", None),
+            ("patches:\n- target: {kind: Widget}", None),
+            ("managedFields:\n- {apiVersion: a.io/v1beta1, manager: m}", None),
+            ("items:\n- {apiVersion: a.io/v1beta1, kind: Widget}", None),
+        ] {
+            let mut outcome = Outcome::default();
+            Moving(vec![(&widgets(), "v2")]).in_yaml(text, &mut outcome);
+            let problems = outcome.problems.iter().map(|problem| (problem.line, problem.what.code()));
+            let found: Vec<_> =
+                problems.chain(outcome.remarks.iter().map(|remark| (remark.line, "Reference"))).collect();
+            assert_eq!(found, Vec::from_iter(expected.map(|code| (Some(2), code))), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_template_is_named_only_if_it_may_hold_an_old_version() {
+        for (api_version, kind, is_named) in [
+            ("a.io/v1beta1", "Widget", true),
+            ("\"a.io/{{ .Values.version }}\"", "Widget", true),
+            ("{{ include \"version\" . }}", "Widget", true),
+            ("a.io/v2 # new", "Widget", false),
+            ("b.io/v1beta1", "Widget", false),
+            ("a.io/v1beta1", "Gadget", false),
+        ] {
+            let text = format!("{{{{- if .Values.on }}}}\napiVersion: {api_version}\nkind: {kind}\n{{{{- end }}}}\n");
+            let found = Moving(vec![(&widgets(), "v2")]).in_template(&text);
+            assert_eq!(found.first().and_then(|problem| problem.line), is_named.then_some(2), "{text}");
+        }
+    }
+}
