@@ -1,0 +1,31 @@
+//! A web server on loopback, for input that is given by URL.
+
+use std::path::PathBuf;
+
+use crate::pki::ca_pem;
+use crate::server::{Listener, respond};
+use crate::{Port, Reply, Request, Scratch};
+
+/// Serves HTTPS until it is dropped.
+pub struct Site {
+    _listener: Listener,
+    port: Port,
+    files: Scratch,
+}
+
+impl Site {
+    pub fn start(answer: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+        let port = Port::reserve();
+        let listener = Listener::https(&port, move |request, connection| respond(connection, &answer(&request)));
+        Self { _listener: listener, port, files: Scratch::new() }
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("https://{}{path}", self.port.address())
+    }
+
+    /// A value for `SSL_CERT_FILE` that trusts it.
+    pub fn certificate_file(&self) -> PathBuf {
+        self.files.write("ca.pem", ca_pem())
+    }
+}
