@@ -93,6 +93,12 @@ impl Etcd {
         self.call("put", &json!({"key": base64(key), "value": base64(bytes)}));
     }
 
+    /// [`Etcd::put`] for many keys at one revision. etcd takes 128 at most, and 1.5 MiB in all.
+    pub fn put_all(&self, pairs: impl IntoIterator<Item = (String, String)>) {
+        let put = |(key, value)| json!({"request_put": {"key": base64(key), "value": base64(value)}});
+        self.call("txn", &json!({"success": Vec::from_iter(pairs.into_iter().map(put))}));
+    }
+
     pub fn delete(&self, key: &str) {
         self.call("deleterange", &json!({"key": base64(key)}));
     }

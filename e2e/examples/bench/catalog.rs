@@ -8,7 +8,7 @@ use e2e::{Api, Crd, NEW, OLD, Plane, Port, Proxy, Request, Scratch, Value, items
 
 use crate::account::Account;
 use crate::contenders::{Usage, measure};
-use crate::report::{Figure, Target, median};
+use crate::report::{Figure, Target};
 use crate::settings::Settings;
 use crate::{fleet, system};
 
@@ -54,13 +54,7 @@ fn status(account: &Account, count: usize, rounds: usize) -> Usage {
         assert_eq!(items(&report["resources"]).len(), count, "CRDs in the report");
         usage
     };
-    let runs: Vec<_> = (0..rounds).map(run).collect();
-    let middle = |pick: fn(&Usage) -> f64| median(runs.iter().map(pick));
-    Usage {
-        seconds: middle(|run| run.seconds),
-        cpu_seconds: middle(|run| run.cpu_seconds),
-        peak_mib: middle(|run| run.peak_mib),
-    }
+    Usage::median(&Vec::from_iter((0..rounds).map(run)))
 }
 
 /// Checks one YAML bundle that drops the old version of every CRD. Once, as each dry run is costly for the server.

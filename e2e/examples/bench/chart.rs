@@ -2,9 +2,10 @@
 
 use e2e::{Value, items, text};
 
-use crate::contenders::{BARE_LOOP, KUBERNETES, PRODUCT};
+use crate::contenders::{BARE_LOOP, BARE_RECIPE, KUBERNETES, PRODUCT};
 
-const BARS: [(&str, &str); 3] = [(PRODUCT, "#2f81f7"), (BARE_LOOP, "#8c959f"), (KUBERNETES, "#c9821a")];
+const BARS: [(&str, &str); 4] =
+    [(PRODUCT, "#2f81f7"), (BARE_LOOP, "#8c959f"), (BARE_RECIPE, "#8c959f"), (KUBERNETES, "#c9821a")];
 const INK: &str = "#737d89";
 const WIDTH: usize = 640;
 const LABEL_WIDTH: f64 = 160.0;

@@ -1,31 +1,44 @@
-//! The product and its two yardsticks, each timed on a stale fleet.
+//! The product and its yardsticks, each timed on a stale fleet.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use e2e::{Api, Crd, NEW, Plane, Scratch, Value, items, json, tools, unique, wait_for};
+use e2e::{Api, Crd, NEW, Plane, Scratch, Value, items, json, parallel, text, tools, unique, wait_for};
 
 use crate::account::Account;
-use crate::fleet::{ALL_CRDS, Fleet};
+use crate::fleet::{self, ALL_CRDS, Fleet};
+use crate::report::median;
 use crate::system;
 
 pub const PRODUCT: &str = "storage-migrator";
 pub const BARE_LOOP: &str = "bare loop";
+pub const BARE_RECIPE: &str = "bare recipe";
 pub const KUBERNETES: &str = "Kubernetes' migrator";
 
 /// What an API server needs for Kubernetes' migrator. The controller manager needs the gates too.
 pub const MIGRATOR_GATES: &str = "--feature-gates=StorageVersionMigrator=true,InformerResourceVersion=true";
 pub const MIGRATOR_API: &str = "--runtime-config=storagemigration.k8s.io/v1alpha1=true";
 
-const LONGEST_RUN: Duration = Duration::from_secs(3600);
+pub const LONGEST_RUN: Duration = Duration::from_secs(3600);
 
 /// What one command of the product cost.
 pub struct Usage {
     pub seconds: f64,
     pub cpu_seconds: f64,
     pub peak_mib: f64,
+}
+
+impl Usage {
+    pub fn median(runs: &[Self]) -> Self {
+        let middle = |pick: fn(&Self) -> f64| median(runs.iter().map(pick));
+        Self {
+            seconds: middle(|run| run.seconds),
+            cpu_seconds: middle(|run| run.cpu_seconds),
+            peak_mib: middle(|run| run.peak_mib),
+        }
+    }
 }
 
 /// Runs the product to a successful end, and returns its stdout too.
@@ -81,6 +94,24 @@ pub fn bare_loop(fleet: &Fleet, api: &Api, concurrency: usize) -> Loop {
     let server_cpu_ms_each = (system::cpu_seconds(server) - cpu_before) * 1000.0 / fleet.objects() as f64;
     fleet.assert_reencoded();
     Loop { rate, server_cpu_ms_each }
+}
+
+/// What a script would do, with no check at all, for 16 CRDs at a time. Returns the objects a second.
+pub fn bare_recipe(fleet: &Fleet, api: &Api) -> f64 {
+    fleet.make_stale();
+    let start = Instant::now();
+    parallel(fleet.crds.len(), |index| {
+        let crd = &fleet.crds[index];
+        for object in api.list(&fleet::collection(crd)) {
+            let (namespace, name) = (text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]));
+            api.merge_patch(&fleet::object_path(crd, namespace, name), &json!({})).ok();
+        }
+        api.merge_patch(&format!("{}/status", crd.path()), &json!({"status": {"storedVersions": [NEW]}})).ok();
+    });
+    let rate = fleet.objects() as f64 / start.elapsed().as_secs_f64();
+    fleet.assert_reencoded();
+    fleet.assert_trimmed();
+    rate
 }
 
 /// Tries each concurrency on a share of the fleet. One share goes first, to open connections and warm the server up.

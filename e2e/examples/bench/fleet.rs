@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use e2e::{Api, Crd, NEW, OLD, OWNER, Plane, Value, Widgets, json, parallel, wait_within};
+use e2e::{Api, Crd, NEW, OLD, OWNER, Plane, Value, Widgets, items, json, parallel, text, wait_within};
 
 use crate::system;
 
@@ -22,6 +22,15 @@ pub fn crd(index: usize) -> Crd {
     crd
 }
 
+/// Where the API lists a CRD's objects at [`NEW`].
+pub fn collection(crd: &Crd) -> String {
+    format!("/apis/{}/{NEW}/{}", crd.group(), crd.plural())
+}
+
+pub fn object_path(crd: &Crd, namespace: &str, name: &str) -> String {
+    format!("/apis/{}/{NEW}/namespaces/{namespace}/{}/{name}", crd.group(), crd.plural())
+}
+
 pub fn install(api: &Api, crds: &[Crd]) {
     // In turn, as the server's naming controller trips over changes to one group that come together.
     for crd in crds {
@@ -33,7 +42,7 @@ pub fn install(api: &Api, crds: &[Crd]) {
 /// The server builds a CRD's storage and caches at the first request. In a cluster in use, that is long past.
 pub fn warm_up(plane: &Plane, crds: &[Crd]) {
     parallel(crds.len(), |index| {
-        for version in [NEW, OLD] {
+        for version in items(&crds[index].0["spec"]["versions"]).iter().map(|version| text(&version["name"])) {
             let (group, plural) = (crds[index].group(), crds[index].plural());
             let path = format!("/apis/{group}/{version}/{plural}?resourceVersion=0&labelSelector=absent");
             wait_within(Duration::from_secs(600), "a watch cache", || {
@@ -64,19 +73,28 @@ impl Fleet {
         Self::install(Plane::options().fsync().start(), vec![crd(0)], objects, object_bytes)
     }
 
+    /// One CRD that has only [`NEW`], with its objects stored there: nothing is left to migrate.
+    pub fn settled(plane: Plane, objects: usize, object_bytes: usize) -> Self {
+        let mut only = crd(0);
+        only.remove(OLD);
+        let fleet = Self::install(plane, vec![only], objects, object_bytes);
+        fleet.store_at(NEW);
+        warm_up(&fleet.plane, &fleet.crds);
+        fleet
+    }
+
     pub fn objects(&self) -> usize {
         self.crds.len() * self.objects_each
     }
 
     /// Where the API serves object number `index` at the storage version.
     pub fn path(&self, index: usize) -> String {
-        let (crd, namespace) = (self.crd_of(index), Widgets::namespace(index));
-        format!("/apis/{}/{NEW}/namespaces/{namespace}/{}/w{index}", crd.group(), crd.plural())
+        object_path(self.crd_of(index), &Widgets::namespace(index), &format!("w{index}"))
     }
 
     /// Stores every object at the old version and lists that in `storedVersions`, as after an upgrade.
     pub fn make_stale(&self) {
-        parallel(self.objects(), |index| self.plane.etcd().put(&self.key(index), self.stored_form(index)));
+        self.store_at(OLD);
         for crd in &self.crds {
             let status = json!({"status": {"storedVersions": [OLD, NEW]}});
             self.plane.api().merge_patch(&format!("{}/status", crd.path()), &status).ok();
@@ -104,6 +122,14 @@ impl Fleet {
         }
     }
 
+    fn store_at(&self, version: &str) {
+        let batch = (MIB / 2 / self.object_bytes).clamp(1, 100);
+        parallel(self.objects().div_ceil(batch), |number| {
+            let indexes = number * batch..self.objects().min((number + 1) * batch);
+            self.plane.etcd().put_all(indexes.map(|index| (self.key(index), self.stored_form(version, index))));
+        });
+    }
+
     fn crd_of(&self, index: usize) -> &Crd {
         &self.crds[index / self.objects_each]
     }
@@ -112,8 +138,8 @@ impl Fleet {
         format!("{}{}/w{index}", self.crd_of(index).etcd_prefix(), Widgets::namespace(index))
     }
 
-    fn stored_form(&self, index: usize) -> String {
-        let mut object = old_object(self.crd_of(index), index);
+    fn stored_form(&self, version: &str, index: usize) -> String {
+        let mut object = stored_object(self.crd_of(index), version, index);
         let padding = self.object_bytes.saturating_sub(object.to_string().len());
         object["spec"]["note"] = "n".repeat(padding).into();
         object.to_string()
@@ -121,9 +147,9 @@ impl Fleet {
 }
 
 /// What etcd holds after an operator's apply and a controller's write of the status.
-fn old_object(crd: &Crd, index: usize) -> Value {
+fn stored_object(crd: &Crd, version: &str, index: usize) -> Value {
     const TIME: &str = "2024-01-01T00:00:00Z";
-    let api_version = format!("{}/{OLD}", crd.group());
+    let api_version = format!("{}/{version}", crd.group());
     let owners = json!([
         {"manager": OWNER, "operation": "Apply", "apiVersion": api_version, "time": TIME, "fieldsType": "FieldsV1",
             "fieldsV1": {"f:metadata": {"f:labels": {"f:app": {}}},

@@ -5,6 +5,7 @@
 mod account;
 mod catalog;
 mod chart;
+mod check;
 mod contenders;
 mod fleet;
 mod memory;
@@ -28,15 +29,19 @@ struct Case {
 }
 
 /// In the order of a run. The last two share a control plane, which `survey` fills step by step.
-const CASES: [Case; 10] = [
+const CASES: [Case; 14] = [
     Case { name: "loopback", title: "etcd on loopback", run: speed::loopback },
     Case { name: "delayed", title: "etcd's replies delayed 10 ms", run: speed::delayed },
-    Case { name: "webhook", title: "With a conversion webhook", run: speed::webhook },
+    Case { name: "webhook", title: "With a webhook that moves a value", run: speed::webhook },
+    Case { name: "webhook-in-place", title: "With a webhook that moves nothing", run: speed::webhook_in_place },
+    Case { name: "recipe", title: "Small CRDs, beside the bare recipe", run: speed::recipe },
     Case { name: "many-crds", title: "Many CRDs of 5 objects each", run: speed::many_crds },
     Case { name: "large", title: "Objects of 1 MiB", run: memory::large },
     Case { name: "scale", title: "Ten times the objects", run: memory::scale },
     Case { name: "neighbour", title: "Another client's latency", run: neighbour::latency },
     Case { name: "throttled", title: "Under a small priority level", run: neighbour::throttled },
+    Case { name: "unchanged", title: "check on a release that changes nothing", run: check::unchanged },
+    Case { name: "validation", title: "check on a release that adds rules", run: check::validation },
     Case { name: "survey", title: "status and check over CRDs of real size", run: catalog::survey },
     Case { name: "idle", title: "The idle controller with CRDs of real size", run: catalog::idle },
 ];
@@ -47,6 +52,7 @@ managedFields included. After it, etcd must hold them all at the new version. et
 storage-migrator is timed from start to exit; its requests are those that its own FlowSchema counted.
 Kubernetes' migrator is timed from its first write to its last, with its client's rate limit raised to 10,000 a second.
 The bare loop sends empty merge patches over kept connections, at the concurrency that a short probe found best.
+The bare recipe takes CRDs on 16 threads: one LIST, an empty merge patch for each object, and a trim.
 A rate is the median of the rounds, and a ratio the median of each round's ratio.";
 
 fn main() -> ExitCode {

@@ -12,6 +12,8 @@ pub struct Settings {
     scale: f64,
     /// `BENCH_FLAGS`: more flags for `migrate`, such as `--concurrency 32`.
     extra_flags: String,
+    /// `BENCH_CRDS`: YAML files of real CRDs, separated as in `PATH`. By default, those that the corpus tests read.
+    pub crd_files: Vec<PathBuf>,
     /// `BENCH_OUTPUT`, default `target/bench/results.json`. The chart goes beside it.
     pub output: PathBuf,
 }
@@ -21,7 +23,11 @@ impl Settings {
         let variable = |name, default: &str| env::var(name).unwrap_or_else(|_| default.to_owned());
         let rounds = variable("BENCH_ROUNDS", "3").parse().ok().filter(|rounds| *rounds > 0);
         let scale = variable("BENCH_SCALE", "1").parse().ok().filter(|scale: &f64| scale.is_finite() && *scale > 0.0);
+        let corpus = ["aso", "datadog", "flux", "gateway-api", "knative", "pulumi"]
+            .map(|operator| format!("../shared/corpus/{operator}/2-both.yaml"));
+        let crd_files = variable("BENCH_CRDS", &corpus.join(":"));
         Ok(Self {
+            crd_files: env::split_paths(&crd_files).map(|path| tools::repository().join(path)).collect(),
             rounds: rounds.ok_or("BENCH_ROUNDS must be a whole number above 0")?,
             scale: scale.ok_or("BENCH_SCALE must be a number above 0, such as 0.05")?,
             extra_flags: variable("BENCH_FLAGS", ""),

@@ -5,7 +5,9 @@ use std::time::Duration;
 use e2e::{NEW, Plane, PlaneOptions, Webhook, json};
 
 use crate::account::Account;
-use crate::contenders::{self, BARE_LOOP, KUBERNETES, Loop, MIGRATOR_API, MIGRATOR_GATES, Migration, PRODUCT};
+use crate::contenders::{
+    self, BARE_LOOP, BARE_RECIPE, KUBERNETES, Loop, MIGRATOR_API, MIGRATOR_GATES, Migration, PRODUCT,
+};
 use crate::fleet::{self, Fleet, KIB};
 use crate::report::{Figure, RATE, Target, median};
 use crate::settings::Settings;
@@ -13,9 +15,22 @@ use crate::settings::Settings;
 const OBJECTS: usize = 2000;
 
 struct Goals {
-    times_kubernetes: Option<f64>,
+    kubernetes: Kubernetes,
     of_bare_loop: f64,
     requests_each: Option<f64>,
+}
+
+/// The part that Kubernetes' own migrator has in a race.
+#[derive(Clone, Copy, PartialEq)]
+enum Kubernetes {
+    Absent,
+    Measured,
+    /// The product is to be this many times as fast.
+    Outrun(f64),
+}
+
+fn plane_with_migrator(options: PlaneOptions) -> Plane {
+    options.fsync().flags(MIGRATOR_GATES).flags(MIGRATOR_API).start()
 }
 
 pub fn loopback(settings: &Settings) -> Vec<Figure> {
@@ -27,25 +42,64 @@ pub fn delayed(settings: &Settings) -> Vec<Figure> {
 }
 
 fn against_kubernetes(settings: &Settings, options: PlaneOptions, times: f64) -> Vec<Figure> {
-    let plane = options.fsync().flags(MIGRATOR_GATES).flags(MIGRATOR_API).start();
-    let fleet = Fleet::install(plane, vec![fleet::crd(0)], settings.scaled(OBJECTS), KIB);
-    let goals = Goals { times_kubernetes: Some(times), of_bare_loop: 0.9, requests_each: Some(1.05) };
+    let fleet = Fleet::install(plane_with_migrator(options), vec![fleet::crd(0)], settings.scaled(OBJECTS), KIB);
+    let goals = Goals { kubernetes: Kubernetes::Outrun(times), of_bare_loop: 0.9, requests_each: Some(1.05) };
     Race::run(settings, &fleet, goals).figures()
 }
 
 pub fn webhook(settings: &Settings) -> Vec<Figure> {
     let (webhook, mut crd) = (Webhook::renaming("color", "paint"), fleet::crd(0));
     crd.without_field(NEW, "color").field(NEW, "paint", json!({"type": "string"})).convert_with(&webhook);
-    let fleet = Fleet::install(Plane::options().fsync().start(), vec![crd], settings.scaled(OBJECTS), KIB);
-    let goals = Goals { times_kubernetes: None, of_bare_loop: 0.45, requests_each: Some(2.1) };
+    let fleet = Fleet::install(plane_with_migrator(Plane::options()), vec![crd], settings.scaled(OBJECTS), KIB);
+    let goals = Goals { kubernetes: Kubernetes::Measured, of_bare_loop: 0.45, requests_each: Some(2.1) };
     Race::run(settings, &fleet, goals).figures()
+}
+
+/// The webhook changes only `apiVersion`, so the two versions' lists show that nothing is lost.
+pub fn webhook_in_place(settings: &Settings) -> Vec<Figure> {
+    let (webhook, mut crd) = (Webhook::conversion(|_, _| Ok(())), fleet::crd(0));
+    crd.convert_with(&webhook);
+    let fleet = Fleet::install(plane_with_migrator(Plane::options()), vec![crd], settings.scaled(1000), KIB);
+    let goals = Goals { kubernetes: Kubernetes::Measured, of_bare_loop: 0.45, requests_each: Some(1.1) };
+    Race::run(settings, &fleet, goals).figures()
+}
+
+/// Unlike the bare loop, the recipe lists and trims too, which is much of the work where CRDs are small.
+pub fn recipe(settings: &Settings) -> Vec<Figure> {
+    let crds = (0..settings.scaled(100)).map(fleet::crd).collect();
+    let fleet = Fleet::install(Plane::options().fsync().start(), crds, 5, KIB);
+    let account = Account::ordinary(&fleet.plane);
+    let product = || contenders::product(&fleet, &account, &settings.flags(0));
+    let recipe = || contenders::bare_recipe(&fleet, &account.api);
+    // The first writes to a CRD cost the server more, which neither should pay for.
+    recipe();
+    let round = |number: usize| {
+        if number.is_multiple_of(2) {
+            (product(), recipe())
+        } else {
+            let theirs = recipe();
+            (product(), theirs)
+        }
+    };
+    let rounds: Vec<_> = (0..settings.rounds).map(round).collect();
+    let middle = |pick: fn(&(Migration, f64)) -> f64| median(rounds.iter().map(pick));
+    vec![
+        Figure::count("CRDs of 5 objects, ten to an API group", fleet.crds.len() as f64),
+        Figure::new(PRODUCT, middle(|(ours, _)| ours.rate), RATE),
+        Figure::new(BARE_RECIPE, middle(|(_, theirs)| *theirs), RATE),
+        Figure::new("against the bare recipe", middle(|(ours, theirs)| ours.rate / theirs), "times")
+            .target(Target::AtLeast(1.0)),
+        Figure::new("requests an object", middle(|(ours, _)| ours.requests_each), "requests"),
+        Figure::new("peak RSS", middle(|(ours, _)| ours.usage.peak_mib), "MiB"),
+    ]
 }
 
 pub fn many_crds(settings: &Settings) -> Vec<Figure> {
     const SETTLE_SECONDS: usize = 15;
     let crds = (0..settings.scaled(300)).map(fleet::crd).collect();
     let fleet = Fleet::install(Plane::options().fsync().start(), crds, 5, KIB);
-    let race = Race::run(settings, &fleet, Goals { times_kubernetes: None, of_bare_loop: 0.5, requests_each: None });
+    let race =
+        Race::run(settings, &fleet, Goals { kubernetes: Kubernetes::Absent, of_bare_loop: 0.5, requests_each: None });
 
     // With no owner to date its last change, each CRD is owed the whole settle time.
     for crd in &fleet.crds {
@@ -87,7 +141,9 @@ impl Race {
         let account = Account::ordinary(&fleet.plane);
         let concurrency = contenders::best_concurrency(fleet, &account.api);
         let mut order = vec![Contender::Product, Contender::BareLoop];
-        order.extend(goals.times_kubernetes.map(|_| Contender::Kubernetes));
+        if goals.kubernetes != Kubernetes::Absent {
+            order.push(Contender::Kubernetes);
+        }
         let (mut product, mut bare_loop, mut kubernetes) = (Vec::new(), Vec::new(), Vec::new());
         for round in 0..settings.rounds {
             for contender in &order {
@@ -117,11 +173,14 @@ impl Race {
             Figure::new(PRODUCT, ours(|run| run.rate), RATE),
             Figure::new(BARE_LOOP, median(bare_rates.iter().copied()), RATE),
         ];
-        if let Some(times) = self.goals.times_kubernetes {
+        if self.goals.kubernetes != Kubernetes::Absent {
+            let target = match self.goals.kubernetes {
+                Kubernetes::Outrun(times) => Some(Target::AtLeast(times)),
+                Kubernetes::Absent | Kubernetes::Measured => None,
+            };
             figures.extend([
                 Figure::new(KUBERNETES, median(self.kubernetes.iter().copied()), RATE),
-                Figure::new(format!("against {KUBERNETES}"), ratio_to(&self.kubernetes), "times")
-                    .target(Target::AtLeast(times)),
+                Figure::new(format!("against {KUBERNETES}"), ratio_to(&self.kubernetes), "times").target(target),
             ]);
         }
         figures.extend([
