@@ -8,7 +8,7 @@ use crate::{Port, Reply, Value, ca_bundle, items, json, text};
 
 type Handler = Arc<dyn Fn(&Value) -> Value + Send + Sync>;
 
-/// An HTTPS server for conversion or admission reviews. It stops when dropped.
+/// An HTTPS server for conversion or admission reviews. A handler that unwinds drops the connection. It stops when dropped.
 pub struct Webhook {
     listener: Mutex<Option<Listener>>,
     port: Port,

@@ -5,6 +5,7 @@ mod controller;
 #[allow(dead_code, reason = "the controller target uses the rest")]
 #[path = "../controller/fixture.rs"]
 mod controller_fixture;
+mod lists;
 mod outcome;
 mod replies;
 mod server;

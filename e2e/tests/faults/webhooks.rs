@@ -115,3 +115,18 @@ fn an_admission_webhook_that_is_down_is_reported_once() {
     assert_contains(&message, "failed calling webhook");
     assert_no_storm(&proxy);
 }
+
+#[test]
+fn a_conversion_webhook_that_hangs_up_on_one_object_stops_no_other() {
+    let webhook = Webhook::conversion(|object, _| match object["metadata"]["name"] == "w7" {
+        true => std::panic::resume_unwind(Box::new("hang up")),
+        false => Ok(()),
+    });
+    let widgets = converted_by(webhook.conversion_spec(), 30);
+
+    let report = widgets.migrate("").exits(1).resource();
+
+    assert_eq!((widgets.encoded_at(NEW), widgets.is_trimmed()), (29, false));
+    let [failure] = items(&report["failures"]) else { panic!("expected one failure in {report:#}") };
+    assert_eq!((text(&failure["name"]), text(&failure["reason"])), ("w7", "ConversionFailed"));
+}

@@ -126,6 +126,22 @@ fn a_refused_check_for_loss_does_not_count_as_passed() {
 }
 
 #[test]
+fn the_write_that_follows_a_refusal_is_rehearsed_too() {
+    let widgets = Widgets::install(Plane::shared());
+    widgets.create(2);
+    for index in 0..2 {
+        widgets.api().merge_patch(&widgets.path(OLD, index), &json!({"metadata": {"managedFields": [{}]}})).ok();
+    }
+    // With no owners and a new default, the first write goes to `/status`.
+    widgets.edit(|crd| crd.store(NEW).field(NEW, "tier", json!({"type": "string", "default": "basic"})));
+    let status = Rule::new(&widgets.group, "widgets/status");
+    let _policy = Admission::validating(widgets.api(), status, |_| Verdict::Deny("only the operator may".into()));
+    let _webhook = repainting(&widgets, widgets.rule());
+
+    assert_eq!(failures(&migrate_all_but(&widgets, "", &[1])), ["w1 AdmissionMutates"]);
+}
+
+#[test]
 fn with_no_status_subresource_a_denied_object_is_not_taken_for_deleted() {
     let widgets = upgraded(|crd| crd, &[Widgets::spec(0)], |crd| crd.without_status(NEW));
     let _policy = refusing_the_main_resource(&widgets);

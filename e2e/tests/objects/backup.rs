@@ -79,7 +79,7 @@ fn a_rerun_appends_and_makes_the_file_private() {
 }
 
 #[test]
-fn where_the_old_version_cannot_be_read_another_is_saved() {
+fn where_the_old_version_cannot_be_read_and_nothing_is_at_stake_another_is_saved() {
     let (widgets, folder) = (upgraded(|crd| crd, &[Widgets::spec(0)], |crd| crd.unserve(OLD)), Scratch::new());
 
     widgets.migrate(&flag(&folder)).success();
@@ -87,6 +87,28 @@ fn where_the_old_version_cannot_be_read_another_is_saved() {
     let [object] = saved(&folder).try_into().unwrap();
     assert_eq!(object["apiVersion"], format!("{}/{NEW}", widgets.group));
     assert_eq!(object["spec"], Widgets::spec(0));
+}
+
+#[test]
+fn a_backup_that_would_lack_the_values_at_stake_is_refused() {
+    let (widgets, folder) = (narrowed(), Scratch::new());
+    widgets.edit(|crd| crd.unserve(OLD));
+
+    let report = migrate_all_but(&widgets, &format!("--allow-data-loss {}", flag(&folder)), &[0, 1, 2]);
+
+    assert_eq!(report["reason"], "BackupFailed");
+    assert_contains(text(&report["message"]), &format!("served: true on {OLD}"));
+    assert!(saved(&folder).is_empty());
+}
+
+#[test]
+fn a_fifo_is_refused_as_a_backup() {
+    let (widgets, folder) = (Widgets::stale(Plane::shared(), 1), Scratch::new());
+    Cmd::new("mkfifo").arg(folder.join(FILE)).run().success();
+
+    widgets.migrate(&flag(&folder)).exits(2).says("not a regular file");
+
+    assert_eq!(widgets.encoded_at(OLD), 1);
 }
 
 #[test]

@@ -53,6 +53,17 @@ pub fn converting(edit: impl Fn(&mut Value) + Send + Sync + 'static) -> Webhook 
     })
 }
 
+/// The same, but it fails on the way back.
+pub fn one_way(edit: impl Fn(&mut Value) + Send + Sync + 'static) -> Webhook {
+    Webhook::conversion(move |object, version| {
+        if version == OLD {
+            return Err("there is no way back".to_owned());
+        }
+        object.get_mut("spec").into_iter().for_each(&edit);
+        Ok(())
+    })
+}
+
 pub fn take(object: &mut Value, field: &str) -> Option<Value> {
     object.as_object_mut()?.remove(field)
 }

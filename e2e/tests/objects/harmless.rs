@@ -32,42 +32,41 @@ fn a_zero_an_old_default_and_status_may_vanish() {
 #[test]
 fn a_webhook_may_respell_a_value_or_move_it() {
     let webhook = converting(|spec| {
-        spec["note"] = "1m0s".into();
+        spec["note"] = "87600h0m0s".into();
         if let Some(color) = take(spec, "color") {
             spec["paint"] = color;
         }
     });
     let widgets = upgraded(
         |crd| crd,
-        &[json!({"note": "60s", "color": "blue"})],
+        &[json!({"note": "87600h", "color": "blue"})],
         |crd| crd.field(NEW, "paint", string()).convert_with(&webhook),
     );
 
     let report = widgets.migrate("").success().resource();
 
     widgets.assert_migrated(1);
-    assert_eq!(stored_spec(&widgets, 0), json!({"note": "1m0s", "paint": "blue"}));
+    assert_eq!(stored_spec(&widgets, 0), json!({"note": "87600h0m0s", "paint": "blue"}));
     for path in ["spec.note", "spec.color"] {
         assert_contains(warning(&report, "HarmlessDifference"), path);
     }
 }
 
 #[test]
-fn a_webhook_that_converts_one_way_only_gets_a_warning() {
-    let webhook = Webhook::conversion(|_, version| match version {
-        OLD => Err("there is no way back".to_owned()),
-        _ => Ok(()),
-    });
-    let widgets = Widgets::stale(Plane::shared(), 25);
-    widgets.edit(|crd| crd.convert_with(&webhook));
-    wait_until("the webhook to be in use", || widgets.get(NEW, 0).is_object() && webhook.calls() > 0);
+fn a_webhook_that_converts_one_way_only_may_rename_a_field() {
+    let webhook = one_way(|spec| spec["name"] = take(spec, "color").unwrap_or_default());
+    let specs = Vec::from_iter((0..25).map(Widgets::spec));
+    let widgets = upgraded(|crd| crd, &specs, |crd| crd.field(NEW, "name", string()).convert_with(&webhook));
+    // One that is at the new version already cannot be read at the old one, nor can its page.
+    widgets.apply(NEW, 25, json!({"name": "late"})).ok();
 
     let report = widgets.migrate("").success().resource();
 
-    widgets.assert_migrated(25);
-    assert_contains(warning(&report, "LossUnchecked"), OLD);
+    widgets.assert_migrated(26);
+    assert_contains(warning(&report, "HarmlessDifference"), "spec.color");
     assert_eq!(widgets.api().get(&widgets.path(OLD, 0)).code, 500);
-    assert_eq!((stored_spec(&widgets, 0), managers(&widgets, 0)), (Widgets::spec(0), vec![OWNER.to_owned()]));
+    assert_eq!(stored_spec(&widgets, 0), json!({"size": 1, "name": "blue"}));
+    assert_eq!(managers(&widgets, 0), [OWNER]);
 }
 
 #[test]

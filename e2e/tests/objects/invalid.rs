@@ -4,9 +4,14 @@ use e2e::*;
 
 use crate::fixtures::*;
 
-/// `w0` fits, and `w1` breaks a rule. It must migrate with its spec and its owner, or stay and be named with the rule.
+/// From this release on, a server lets an update through if the part that breaks a rule is unchanged.
+const RATCHETS: Option<u32> = Some(30);
+const NEVER: Option<u32> = None;
+
+/// `w0` fits, and `w1` breaks a rule. From the given minor version on, it migrates with its spec and its owner. Before
+/// that, it stays and is named with the rule.
 #[track_caller]
-fn migrates_whole_or_is_named(widgets: &Widgets, rule: &str) {
+fn migrates_from(minor: Option<u32>, widgets: &Widgets, rule: &str) {
     let before = widgets.record(1);
     let mut twin = widgets.object(NEW, 1, before.json()["spec"].take());
     twin["metadata"]["name"] = "twin".into();
@@ -17,7 +22,8 @@ fn migrates_whole_or_is_named(widgets: &Widgets, rule: &str) {
 
     assert_eq!(widgets.record(0).version(), NEW, "{output}");
     assert_eq!(managers(widgets, 1), [OWNER], "{output}");
-    if widgets.record(1) == before {
+    if minor.is_none_or(|minor| widgets.plane.minor_version() < minor) {
+        assert!(widgets.record(1) == before, "w1 was written by {output}");
         let report = output.exits(1).resource();
         assert_eq!(failures(&report), ["w1 Invalid"]);
         assert_contains(failure(&report, "w1"), rule);
@@ -33,7 +39,7 @@ fn migrates_whole_or_is_named(widgets: &Widgets, rule: &str) {
 fn a_value_that_is_out_of_range_now() {
     let specs = [json!({"size": 1}), json!({"size": 500})];
     let widgets = upgraded(|crd| crd, &specs, |crd| crd.field(NEW, "size", json!({"type": "integer", "maximum": 99})));
-    migrates_whole_or_is_named(&widgets, "spec.size");
+    migrates_from(RATCHETS, &widgets, "spec.size");
 }
 
 #[test]
@@ -46,7 +52,7 @@ fn a_field_that_is_required_now() {
             crd
         },
     );
-    migrates_whole_or_is_named(&widgets, "spec.size");
+    migrates_from(RATCHETS, &widgets, "spec.size");
 }
 
 #[test]
@@ -60,14 +66,14 @@ fn a_new_rule_over_the_whole_object() {
             crd
         },
     );
-    migrates_whole_or_is_named(&widgets, "it is too big");
+    migrates_from(NEVER, &widgets, "it is too big");
 }
 
 #[test]
 fn a_value_of_the_wrong_type() {
     let specs = [json!({"size": 1}), json!({"color": "blue"})];
     let widgets = upgraded(|crd| crd, &specs, |crd| crd.field(NEW, "color", json!({"type": "integer"})));
-    migrates_whole_or_is_named(&widgets, "spec.color");
+    migrates_from(NEVER, &widgets, "spec.color");
 }
 
 #[test]
@@ -81,7 +87,7 @@ fn a_list_with_duplicate_keys() {
         &[json!({"items": [{"name": "a"}]}), json!({"items": [{"name": "a"}, {"name": "a"}]})],
         |crd| crd.field(NEW, "items", keyed),
     );
-    migrates_whole_or_is_named(&widgets, "spec.items");
+    migrates_from(RATCHETS, &widgets, "spec.items");
 }
 
 /// The default of etcd's `--max-request-bytes`.

@@ -1,5 +1,7 @@
 //! A rewrite that would lose or change a value is refused until that very path is accepted.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use e2e::*;
 
 use crate::fixtures::*;
@@ -55,6 +57,54 @@ fn values_that_a_conversion_webhook_drops_or_changes_are_lost_only_path_by_path(
     widgets.migrate("--allow-data-loss").success();
     widgets.assert_migrated(4);
     assert_eq!(stored_spec(&widgets, 1), json!({}));
+}
+
+#[test]
+fn a_dropped_value_blocks_however_often_the_way_back_fails() {
+    for failures_left in [usize::MAX, 2].map(AtomicUsize::new) {
+        let webhook = Webhook::conversion(move |object, version| {
+            if version == OLD
+                && failures_left.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |n| n.checked_sub(1)).is_ok()
+            {
+                return Err("there is no way back".to_owned());
+            }
+            take(&mut object["spec"], "note");
+            Ok(())
+        });
+        let specs = [json!({"size": 1}), json!({"note": PRECIOUS})];
+        let widgets = upgraded(|crd| crd, &specs, |crd| crd.convert_with(&webhook));
+
+        let report = migrate_all_but(&widgets, "", &[1]);
+
+        assert_eq!(failures(&report), ["w1 DataLoss"]);
+        assert_contains(failure(&report, "w1"), "--allow-data-loss=spec.note");
+        widgets.migrate("--allow-data-loss=spec.note").success();
+        widgets.assert_migrated(2);
+    }
+}
+
+#[test]
+fn a_renamed_default_does_not_explain_an_equal_value_that_is_dropped() {
+    let webhook = one_way(|spec| *spec = json!({"replicas": spec["size"]}));
+    let number = || json!({"type": "integer"});
+    let widgets = upgraded(
+        |crd| crd.field(OLD, "size", json!({"type": "integer", "default": 3})).field(OLD, "retries", number()),
+        &[json!({}), json!({"retries": 3})],
+        |crd| crd.without_field(NEW, "size").field(NEW, "replicas", number()).convert_with(&webhook),
+    );
+
+    assert_contains(failure(&migrate_all_but(&widgets, "", &[1]), "w1"), "spec.retries");
+}
+
+#[test]
+fn a_key_of_a_map_is_lost_even_with_an_empty_value() {
+    let widgets = upgraded(
+        |crd| crd.field(OLD, "nodeSelector", json!({"type": "object", "additionalProperties": string()})),
+        &[json!({"nodeSelector": {}}), json!({"nodeSelector": {"node-role.kubernetes.io/infra": ""}})],
+        |crd| crd,
+    );
+
+    assert_contains(failure(&migrate_all_but(&widgets, "", &[1]), "w1"), "--allow-data-loss=spec.nodeSelector");
 }
 
 #[test]

@@ -14,6 +14,8 @@ mod invalid;
 mod lifecycle;
 mod loss;
 mod owners;
+mod record;
+mod requests;
 mod secrecy;
 mod serving;
 #[path = "../races/storage.rs"]

@@ -130,3 +130,14 @@ fn a_webhook_that_leaves_a_new_field_in_the_old_version_costs_no_owner() {
     assert_eq!(Vec::from_iter(widgets.owner_versions()), [NEW]);
     assert_contains(&conflicts(&widgets, json!({"size": 9})), OWNER);
 }
+
+#[test]
+fn what_was_applied_under_our_own_name_is_kept() {
+    let widgets = Widgets::stale(Plane::shared(), 0);
+    widgets.api().apply(&widgets.path(NEW, 0), "storage-migrator", &widgets.object(NEW, 0, Widgets::spec(0))).ok();
+
+    widgets.migrate("").success();
+
+    widgets.assert_migrated(1);
+    assert_eq!((stored_spec(&widgets, 0), managers(&widgets, 0)), (Widgets::spec(0), vec!["storage-migrator".into()]));
+}

@@ -2,6 +2,7 @@
 //!
 //! `SOAK_SEED` and `SOAK_ROUNDS` choose the run. A seed fixes every choice, but not how the threads interleave.
 
+mod conversion;
 mod dice;
 #[path = "../races/storage.rs"]
 mod storage;
