@@ -206,6 +206,7 @@ impl RunArgs {
         let unusable = |error| Error::Usage(format!("the backup {} cannot be opened: {error}", path.display()));
         if self.dry_run {
             could_be_backup(&path).map_err(unusable)?;
+            options.would_back_up = true;
         } else {
             options.backup = Some(Arc::new(Backup::open(&path).map_err(unusable)?));
         }

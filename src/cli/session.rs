@@ -60,7 +60,7 @@ impl Prompt for Session<'_> {
         self.reporters.replace(reporters.clone());
         let all = join_all(migrations.iter().zip(&reporters).map(async |((target, options), reporter)| {
             let mut outcome = self.engine.migrate(target, options, reporter).await;
-            retire::judge(&mut outcome.report, &options.retire, &outcome.holders);
+            retire::judge(&mut outcome.report, &options.retire, &outcome.stale);
             reporter.send_modify(|progress| progress.report = outcome.report.clone());
             outcome.report
         }));

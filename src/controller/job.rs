@@ -78,7 +78,7 @@ impl Worker {
         let mut earlier = 0;
         loop {
             let (outcome, busy) = self.attempt().await;
-            let (retire, stale) = (&self.options.retire, &outcome.holders);
+            let (retire, stale) = (&self.options.retire, &outcome.stale);
             let mut report = outcome.report.clone();
             retire::judge(&mut report, retire, stale);
             log(&report);
@@ -139,7 +139,7 @@ impl Worker {
                     format!("waiting for a CRD named {} to be installed", self.name),
                 );
                 missing.err().into_iter().for_each(|blocker| blocker.mark(&mut report));
-                return (Outcome { report, holders: StaleObjects::default(), crd: None }, Duration::ZERO);
+                return (Outcome { report, stale: StaleObjects::default(), crd: None }, Duration::ZERO);
             }
         };
         let options = Options { resume: self.state.borrow().checkpoint.clone(), ..self.options.clone() };

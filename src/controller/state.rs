@@ -130,7 +130,7 @@ impl ResourceState {
         if outcome.report.phase == Phase::Current && !job.request.dry_run {
             self.run_id = request.object.spec.run_id.clone().or(self.run_id.take());
         }
-        let report = judge(&outcome.report, request, &outcome.holders);
+        let report = judge(&outcome.report, request, &outcome.stale);
         // A recheck that finds nothing leaves the status as it is, with the counts of the pass that did the work.
         let confirmed = self.done.take().filter(|done| done.crd == outcome.crd && !has_found_work(&report));
         self.done = is_final(&report).then(|| Done {

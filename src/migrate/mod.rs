@@ -73,6 +73,8 @@ pub struct Options {
     pub retire: BTreeSet<String>,
     pub accepted: AcceptedLoss,
     pub backup: Option<Arc<Backup>>,
+    /// A dry run opens no backup, but must refuse what the real run would.
+    pub would_back_up: bool,
     /// How old a change of the storage version must be, if that is longer than the settle time.
     pub soak: Duration,
     /// We have just edited the CRD, so the times in its `managedFields` are not to be trusted.
@@ -84,7 +86,7 @@ impl Options {
     fn route_request(&self) -> route::Request<'_> {
         route::Request {
             force: self.force,
-            backs_up: self.backup.is_some(),
+            backs_up: self.backup.is_some() || self.would_back_up,
             retire: &self.retire,
             accepted: &self.accepted,
         }
@@ -114,7 +116,7 @@ pub type Reporter = tokio::sync::watch::Sender<Progress>;
 /// How a migration ended. Whether versions can be retired is for `model::retire` to judge from this.
 pub struct Outcome {
     pub report: Report,
-    pub holders: StaleObjects,
+    pub stale: StaleObjects,
     pub crd: Option<CrdRevision>,
 }
 

@@ -200,6 +200,7 @@ impl ObjectRewrite<'_> {
             AttemptError::Halted(blocker) => return Err(blocker),
         };
         // With only owners to repair, a refusal harms nothing. Loss does, and an outage is worth another try.
+        // A refused check for loss is known by the paths that it could not clear.
         let is_loss = matches!(blocker.reason, Reason::DataLoss | Reason::LossUnchecked | Reason::BackupFailed)
             || (blocker.reason == Reason::AdmissionDenied && !blocker.paths.is_empty());
         let is_refusal = !is_loss && !is_unchecked && !CircuitBreaker::may_be_shared(blocker.reason);

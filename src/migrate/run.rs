@@ -35,7 +35,7 @@ impl Engine {
                 blocker.clone().aimed_at(&self.cluster.flags()).mark(&mut progress.report);
             }
         });
-        Outcome { report: progress.borrow().report.clone(), holders: ending.unwrap_or_default(), crd }
+        Outcome { report: progress.borrow().report.clone(), stale: ending.unwrap_or_default(), crd }
     }
 
     async fn migrate_built_in(

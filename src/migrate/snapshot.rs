@@ -50,12 +50,14 @@ impl<'a> CrdSnapshot<'a> {
         catalog.until_generation(&self.crd.name, |seen| !seen.is_some_and(|seen| seen.is_steady_since(&noted))).await;
     }
 
-    /// The schemas for a pass that is about to begin. Many CRDs share the catalog's list, for as long as that is new.
+    /// The schemas for a pass that is about to begin. Passes that run together share the catalog's list, while that is new.
     pub async fn definition(&self) -> Result<Definition, Stop> {
-        match self.engine.catalog.take_just_listed(&self.crd) {
-            Some(listed) => Ok(listed),
-            None => self.confirm().await,
+        if self.engine.turns.running() > 1
+            && let Some(listed) = self.engine.catalog.take_just_listed(&self.crd)
+        {
+            return Ok(listed);
         }
+        self.confirm().await
     }
 
     /// A fresh read of the CRD, if its encoding has been the noted one all along.

@@ -27,11 +27,11 @@ impl StaleObjects {
             managers.entry(owner.version()).or_default().insert(&owner.manager);
         }
         for (version, managers) in managers {
-            let holding = self.0.entry(version.to_owned()).or_default();
-            holding.objects += 1;
-            if holding.examples.len() < MOST_NAMED {
+            let at_version = self.0.entry(version.to_owned()).or_default();
+            at_version.objects += 1;
+            if at_version.examples.len() < MOST_NAMED {
                 let message = format!("its managedFields name {version}, for {}", text::list(managers, 5));
-                holding.examples.push(id.failure(Reason::StaleOwners, message));
+                at_version.examples.push(id.failure(Reason::StaleOwners, message));
             }
         }
     }
@@ -42,7 +42,7 @@ impl StaleObjects {
 }
 
 /// Blocks a report that is otherwise fine if one of the versions cannot be removed yet.
-pub fn judge(report: &mut Report, retire: &BTreeSet<String>, holders: &StaleObjects) {
+pub fn judge(report: &mut Report, retire: &BTreeSet<String>, stale: &StaleObjects) {
     if report.phase.is_stuck() {
         return;
     }
@@ -52,14 +52,14 @@ pub fn judge(report: &mut Report, retire: &BTreeSet<String>, holders: &StaleObje
         );
         return report.enter(Phase::Blocked, Reason::StillStorageVersion, message);
     }
-    if let Some((version, holding)) = retire.iter().find_map(|version| Some((version, holders.of(version)?))) {
+    if let Some((version, at_version)) = retire.iter().find_map(|version| Some((version, stale.of(version)?))) {
         let message = format!(
             "the field owners of {} still name {version}, so server-side apply would fail once it is removed. Move any client that \
              writes {version} to a newer version, let admission allow the update, and migrate again",
-            text::count(holding.objects, "object")
+            text::count(at_version.objects, "object")
         );
         report.enter(Phase::Blocked, Reason::StaleOwners, message);
-        report.failures.extend(holding.examples.iter().cloned());
+        report.failures.extend(at_version.examples.iter().cloned());
     }
 }
 

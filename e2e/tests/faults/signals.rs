@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use e2e::*;
 
-use crate::webhooks::faithful;
-
 const COUNT: usize = 25;
 
 type Step = (&'static str, fn(&Request) -> bool);
@@ -17,7 +15,7 @@ fn is_write_as(request: &Request, kind: &str) -> bool {
 /// In order, so that each run gets a little further than the one before.
 const STEPS: [Step; 9] = [
     ("the first contact", |request| request.path() == "/version"),
-    ("the pin", |request| request.path().contains("/customresourcedefinitions/")),
+    ("the read of the CRD", |request| request.path().contains("/customresourcedefinitions/")),
     ("the fence", |request| request.path().ends_with(".example.com/v1")),
     ("the scan", |request| request.path().ends_with("/widgets")),
     ("the check for loss", Request::is_dry_run),
@@ -29,11 +27,13 @@ const STEPS: [Step; 9] = [
 
 /// Stops a run at each step while its request is on the way; the request then lands all the same.
 fn stop_at_each_step(stop: impl Fn(Process)) {
-    let (webhook, widgets) = (faithful(), Widgets::install(Plane::shared()));
-    widgets.create(COUNT);
-    // With a webhook and a new default, each object takes a dry run and two writes.
+    let (webhook, widgets) = (Webhook::renaming("note", "memo"), Widgets::install(Plane::shared()));
+    widgets.create_with(COUNT, |index| json!({"size": index + 1, "color": "blue", "note": "moves"}));
+    // With a value that moves and a new default, each object takes a dry run and two writes.
     let tier = json!({"type": "string", "default": "basic"});
-    widgets.edit(|crd| crd.store(NEW).field(NEW, "tier", tier).convert_with(&webhook));
+    widgets.edit(|crd| {
+        crd.store(NEW).field(NEW, "tier", tier).field(NEW, "memo", json!({"type": "string"})).convert_with(&webhook)
+    });
 
     let mut proxies = Vec::new();
     for (step, is_reached) in STEPS {

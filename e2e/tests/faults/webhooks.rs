@@ -39,7 +39,8 @@ fn a_conversion_webhook_that_is_down_is_named_and_a_rerun_finishes() {
 
 #[test]
 fn a_conversion_webhook_that_dies_during_the_pass_ends_it_early() {
-    let webhook = std::sync::Arc::new(faithful());
+    // A value moves, so that each object needs the webhook even where the server's cache has converted it already.
+    let webhook = std::sync::Arc::new(Webhook::renaming("color", "note"));
     let widgets = converted_by(webhook.conversion_spec(), MANY);
     let (proxy, doomed) = (Proxy::start(&widgets.plane), webhook.clone());
     proxy.intercept(move |request| {

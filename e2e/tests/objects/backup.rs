@@ -99,6 +99,7 @@ fn a_backup_that_would_lack_the_values_at_stake_is_refused() {
     assert_eq!(report["reason"], "BackupFailed");
     assert_contains(text(&report["message"]), &format!("served: true on {OLD}"));
     assert!(saved(&folder).is_empty());
+    widgets.migrate(&format!("--dry-run --allow-data-loss {}", flag(&folder))).exits(1).says("BackupFailed");
 }
 
 #[test]

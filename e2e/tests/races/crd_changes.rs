@@ -107,7 +107,8 @@ fn a_ca_injector_that_keeps_touching_the_crd_costs_no_second_pass() {
     widgets.assert_migrated(8);
     assert_eq!(generation() - before, 8 + 3);
     assert_eq!(proxy.count(is_trim), 4);
-    assert_eq!(proxy.count(|request| request.path() == widgets.collection(NEW)), 1);
+    let is_page = |request: &Request| request.path() == widgets.collection(NEW) && request.query("limit") != Some("1");
+    assert_eq!(proxy.count(is_page), 1);
 }
 
 #[test]
