@@ -86,6 +86,6 @@ soak: build tools
 
 .PHONY: test-large
 
-# A release of 50 MiB.
+# A release of 50 MiB, and input that is made to use up memory.
 test-large: build tools
-	$(call E2E,upgrade) -- --ignored
+	$(call E2E,input) -- --ignored

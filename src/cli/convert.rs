@@ -44,12 +44,12 @@ pub struct Args {
 }
 
 pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
-    let files = convert::files(&args.paths).map_err(bad_input)?;
+    let files = convert::files(&args.paths)?;
     let (crds, cluster) = if args.crds.is_empty() {
         let cluster = global.connect(&args.pace).await?;
         (Crds::of_cluster(&cluster).await?, Some(cluster))
     } else {
-        (read_crds(args.crds).await.map_err(bad_input)?, None)
+        (read_crds(args.crds).await?, None)
     };
     let selection = Selection { to: args.to, kinds: args.kinds };
     refuse_typos(&selection, &crds)?;
@@ -72,10 +72,6 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
     }
     let problems = outcomes.iter().flat_map(|outcome| &outcome.problems);
     Ok(problems.map(|problem| exit(&problem.what)).max().unwrap_or(Exit::Done))
-}
-
-fn bad_input(error: InputError) -> Error {
-    Error::Usage(error.to_string())
 }
 
 async fn read_crds(paths: Vec<PathBuf>) -> Result<Crds, InputError> {
@@ -115,7 +111,7 @@ fn print_file(outcome: &Outcome) -> std::io::Result<()> {
         printable(&format!("{}: {kind} {name} moved from {from} to {to}", place(*line))) + "\n"
     };
     output::print(&outcome.diff.clone().unwrap_or_else(|| outcome.changes.iter().map(moved).collect()))?;
-    for remark in outcome.remarks.iter().filter(|remark| remark.what != Remark::NoCrd) {
+    for remark in outcome.remarks.iter().filter(|remark| !matches!(remark.what, Remark::NoCrd { .. })) {
         output::note(&format!("warning: {}: {}", place(remark.line), sentence(remark)));
     }
     for problem in &outcome.problems {
@@ -127,10 +123,10 @@ fn print_file(outcome: &Outcome) -> std::io::Result<()> {
 fn print_summary(outcomes: &[Outcome], dry_run: bool) {
     // A repository holds many kinds that a release does not, so each is told once.
     let mut unknown: BTreeMap<&str, u64> = BTreeMap::new();
-    for remark in outcomes.iter().flat_map(|outcome| &outcome.remarks).filter(|remark| remark.what == Remark::NoCrd) {
-        *unknown
-            .entry(remark.subject.iter().flat_map(|subject| subject.split(' ')).next().unwrap_or_default())
-            .or_default() += 1;
+    for remark in outcomes.iter().flat_map(|outcome| &outcome.remarks) {
+        if let Remark::NoCrd { kind } = &remark.what {
+            *unknown.entry(kind).or_default() += 1;
+        }
     }
     if !unknown.is_empty() {
         let kinds = unknown.iter().map(|(kind, count)| format!("{kind} ({count})"));

@@ -114,12 +114,8 @@ impl Selection {
     /// The version that this CRD's objects move to, if they move at all.
     pub fn target<'a>(&'a self, crd: &'a Crd) -> Option<&'a str> {
         let version = self.version(crd);
-        (self.covers(crd) && is_served(crd, version)).then_some(version)
+        (self.covers(crd) && crd.serves(version)).then_some(version)
     }
-}
-
-pub fn is_served(crd: &Crd, version: &str) -> bool {
-    crd.version(version).is_some_and(|version| version.served)
 }
 
 /// Kubernetes' own groups, and kustomize's. Other groups under `k8s.io`, such as the Gateway API's, have CRDs.

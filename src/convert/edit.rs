@@ -45,7 +45,7 @@ impl ObjectText {
         Some(edited.strip_prefix(&self.text[..self.padding])?.to_owned() + &self.tail)
     }
 
-    /// How many lines below the object's start each path first stands.
+    /// How many lines below the object's first key each path first stands.
     pub fn lines(&self) -> HashMap<String, u64> {
         let breaks: Vec<usize> = self.text.match_indices('\n').map(|(at, _)| at).collect();
         let mut lines = HashMap::new();
@@ -60,7 +60,8 @@ impl ObjectText {
                 pending.push((name, value));
             }
         }
-        lines
+        let first = lines.values().copied().min().unwrap_or_default();
+        lines.into_iter().map(|(at, line)| (at, line - first)).collect()
     }
 
     fn parse(&self) -> Option<(YamlFile, Mapping)> {
@@ -247,15 +248,20 @@ mod tests {
 
     /// Gives the only object in `text` another `spec`.
     fn with_spec(text: &str, spec: Value) -> String {
-        let text = format!("apiVersion: a.io/v1\nkind: A\n{text}");
-        let (document, range) = manifest::locate(&text, "a").unwrap().remove(0);
+        let head = "apiVersion: a.io/v1\nkind: A\n";
+        first_with_spec(&format!("{head}{text}"), spec).replace(head, "")
+    }
+
+    fn first_with_spec(text: &str, spec: Value) -> String {
+        let (document, range) = manifest::locate(text, "a").unwrap().remove(0);
         let old: Value = serde_json::from_str(&document.json.unwrap()).unwrap();
         let mut new = old.clone();
         new["spec"] = spec;
-        let edited = ObjectText::new(&text, range).edit(&old, &new).unwrap();
+        let mut edited = text.to_owned();
+        edited.replace_range(range.clone(), &ObjectText::new(text, range).edit(&old, &new).unwrap());
         let read_back = manifest::parse(edited.as_bytes(), "a").unwrap().remove(0).json.unwrap();
         assert_eq!(*read_back, new.to_string(), "{edited}");
-        edited.splitn(3, '\n').last().unwrap().to_owned()
+        edited
     }
 
     #[test]
@@ -287,6 +293,25 @@ mod tests {
             ),
         ] {
             assert_eq!(with_spec(before, spec), after);
+        }
+    }
+
+    #[test]
+    fn a_moved_value_is_written_in_the_style_around_it() {
+        let json = |spec| {
+            format!("{{\n  \"apiVersion\": \"a.io/v1\",\n  \"kind\": \"A\",\n  \"spec\": {{\n    {spec}\n  }}\n}}\n")
+        };
+        let list = |spec| {
+            format!("kind: List\nitems:\n  - apiVersion: a.io/v1\n    kind: A\n    spec:\n      {spec}\n  - kind: B\n")
+        };
+        let windows = |spec| list(spec).replace('\n', "\r\n");
+        let (before, after) = ("size: 3 # c\n      z: 1", "# c\n      z: 1\n      scale:\n        count: 3");
+        for (before, after) in [
+            (json("\"z\": 1,\n    \"size\": 3"), json("\"z\": 1,\n    \"scale\": {\"count\":3}")),
+            (list(before), list(after)),
+            (windows(before), windows(after)),
+        ] {
+            assert_eq!(first_with_spec(&before, json!({"z": 1, "scale": {"count": 3}})), after);
         }
     }
 

@@ -120,7 +120,7 @@ impl Converter {
         let Some((known, to)) = self.destination(document, outcome)? else { return Ok(None) };
         let written: Value =
             serde_json::from_str(document.json.as_deref().unwrap_or_default()).map_err(|_| Problem::NotEditable)?;
-        let object_text = ObjectText::new(text, range.clone());
+        let object_text = ObjectText::new(text, range);
         let from = document.group_version().1;
         match (Move { written: &written, known, from, to, accepted: &self.accepted }).convert(&self.webhooks).await {
             Ok(converted) => {
@@ -128,9 +128,12 @@ impl Converter {
                 Ok(Some((converted, edited)))
             }
             Err(Problem::DataLoss { to, mut lost }) => {
-                let (first, lines) = (1 + text[..range.start].matches('\n').count() as u64, object_text.lines());
+                let lines = object_text.lines();
                 for (path, line) in &mut lost {
-                    *line = lines.get(path.trim_end_matches("[]")).map(|below| first + below);
+                    *line = lines
+                        .get(path.trim_end_matches("[]"))
+                        .zip(document.place.line)
+                        .map(|(below, first)| first + below);
                 }
                 Err(Problem::DataLoss { to, lost })
             }
@@ -142,16 +145,16 @@ impl Converter {
         let (group, from) = document.group_version();
         let Some(known) = self.crds.get(group, &document.kind) else {
             if !crds::is_built_in(group) && self.selection.kinds.is_empty() {
-                outcome.remarks.push(about(document, Remark::NoCrd));
+                outcome.remarks.push(about(document, Remark::NoCrd { kind: document.kind.clone() }));
             }
             return Ok(None);
         };
         let (crd, to) = (known.crd(), self.selection.version(known.crd()));
         if !self.selection.covers(crd) {
             Ok(None)
-        } else if crds::is_served(crd, to) {
+        } else if crd.serves(to) {
             Ok((from != to).then_some((known, to)))
-        } else if crd.version(to).is_none() && crds::is_served(crd, from) {
+        } else if crd.version(to).is_none() && crd.serves(from) {
             // `--to` was meant for another kind in these files.
             outcome.remarks.push(about(document, Remark::NoSuchVersion(to.to_owned())));
             Ok(None)

@@ -88,7 +88,7 @@ impl Problem {
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Remark {
     #[error("is left as it is: no CRD for it is known")]
-    NoCrd,
+    NoCrd { kind: String },
     #[error("is left as it is: its CRD has no version {0}")]
     NoSuchVersion(String),
     #[error("loses {}, which {to} has no place for", text::list(paths, MOST_PATHS))]

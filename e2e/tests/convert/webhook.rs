@@ -71,6 +71,7 @@ fn a_service_is_reached_through_the_api_server() {
     let file = git.write("w.yaml", manifest(&widgets.group));
     let reads_crds = json!([{"apiGroups": ["apiextensions.k8s.io"], "resources": ["*"], "verbs": ["list"]}]);
     widgets.plane.limited(&reads_crds).migrator("convert").arg(&file).run().exits(3).says("services/proxy");
+    widgets.plane.migrator("convert").arg(&file).run().exits(1).says("\"widgets\" not found");
     offline(&git, &widgets.crd(), "w.yaml").exits(1).says("without --crds");
 
     let (proxy, behind) = (Proxy::start(&widgets.plane), Api::new(webhook.url().trim_end_matches('/'), "none"));
