@@ -18,6 +18,7 @@ static CLASS_MEMBER: LazyLock<Regex> = LazyLock::new(|| built_in(&format!(r"(?s)
 const ESCAPE: &str = r"\\[pPx]\{[^}]*\}|\\[pP].|\\x..|\\0[0-7]{0,2}|\\[1-7][0-7]{1,2}|\\.";
 
 /// Compiles a pattern that is part of this program.
+#[expect(clippy::expect_used, reason = "no outside input gets here")]
 pub fn built_in(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a built-in pattern is well formed")
 }
