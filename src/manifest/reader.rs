@@ -64,7 +64,8 @@ pub struct Found {
 /// Appends the objects in a stream to `found`. Lists are opened, and whatever is no Kubernetes object is passed over.
 pub fn read(stream: Stream, used: &mut Used, found: &mut Found) -> Result<(), Fault> {
     let (events, anchors) = (events(stream.text), HashMap::new());
-    Reader { stream, events, used, found, anchors, size: Size::default(), helm_source: None, end: 0 }.documents()
+    Reader { stream, events, used, found, anchors, size: Size::default(), helm_source: None, end: 0, is_single: false }
+        .documents()
 }
 
 type Located<'a> = (Event<'a>, Span);
@@ -78,6 +79,8 @@ struct Reader<'a> {
     /// Of the object that is being read. Past the limit it is read on but not kept, since it may yet turn out to be a
     /// `List`, or no Kubernetes object at all.
     size: Size,
+    /// Whether its kind has shown it to be one Kubernetes object, so that it can be refused at the limit.
+    is_single: bool,
     helm_source: Option<&'a str>,
     /// Where the latest event ends.
     end: usize,
@@ -116,6 +119,7 @@ impl<'a> Reader<'a> {
     fn object(&mut self, node: Located<'a>, depth: usize, list: &Map<String, Value>) -> Result<Value, Fault> {
         let (outer, earlier, start) = (mem::take(&mut self.size), self.found.documents.len(), self.first_key(&node));
         let from = node.1.start.byte_offset().unwrap_or_default();
+        let outer_is_single = mem::take(&mut self.is_single);
         let is_bare_list = matches!(node.0, Event::SequenceStart(..));
         let mut value = self.node(node, depth, if is_bare_list { Role::Items(list) } else { Role::Object })?;
         inherit_kind(&mut value, list);
@@ -139,6 +143,7 @@ impl<'a> Reader<'a> {
             }
         }
         self.size += outer;
+        self.is_single = outer_is_single;
         Ok(value)
     }
 
@@ -181,6 +186,9 @@ impl<'a> Reader<'a> {
     /// `depth` counts the maps and lists around it.
     fn node(&mut self, (event, span): Located<'a>, depth: usize, role: Role) -> Result<Value, Fault> {
         let anchor = event.anchor_id();
+        if self.is_single && self.is_too_large() {
+            return Err(self.fault(span.start, Cause::ObjectTooLarge));
+        }
         self.size.values += 1;
         let value = match event {
             Event::Scalar(text, style, _, tag) => {
@@ -230,6 +238,9 @@ impl<'a> Reader<'a> {
             }
             let role = if is_object && key == "items" { Role::Items(&fields) } else { Role::Field };
             let value = self.next().and_then(|value| self.node(value, depth, role))?;
+            if is_object && key == "kind" {
+                self.is_single = value.as_str().is_some_and(|kind| !kind.is_empty() && !kind.ends_with("List"));
+            }
             // As with kubectl, the last of two equal keys wins. Rendered charts are full of labels that are given twice.
             if !self.is_too_large() || (is_object && (key == "kind" || key == "items")) {
                 fields.insert(key, value);

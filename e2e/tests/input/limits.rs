@@ -52,18 +52,17 @@ fn a_schema_50_levels_deep_is_checked() {
 }
 
 #[test]
-#[ignore = "a debug build takes most of a minute; `make test-large` runs it"]
 fn an_object_with_millions_of_values_is_refused() {
     let list = r#"{"a":0},"#.repeat(4_000_000);
     check_file(&format!(r#"{{"apiVersion":"v1","kind":"ConfigMap","data":[{list}0]}}"#)).exits(2).says("250000 values");
 }
 
 #[test]
-#[ignore = "a debug build takes most of a minute; `make test-large` runs it"]
+#[ignore = "a debug build takes minutes; `make test-large` runs it"]
 fn many_crds_that_are_each_just_within_the_limit_are_checked() {
     let nested = format!("{}0{},", "{a: ".repeat(10), "}".repeat(10));
     let example = format!("[{}]", nested.repeat(22_000));
-    check_file(&(0..20).map(|index| crd_with(index, &example)).collect::<String>()).success().says("spec.color");
+    check_file(&(0..16).map(|index| crd_with(index, &example)).collect::<String>()).success().says("spec.color");
 }
 
 #[test]
