@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use e2e::*;
@@ -96,6 +97,24 @@ fn an_exec_plugin_runs_again_when_its_token_is_refused() {
     migrates(|words| admin().with_user(user).migrator(words));
 
     assert_eq!(count_lines(&files.join("runs")), 2);
+}
+
+#[test]
+fn an_exec_plugin_runs_again_when_its_token_expires() {
+    let (files, widgets) = (Scratch::new(), Widgets::stale(Plane::shared(), 2));
+    let script = r#"printf '{"status": {"token": "%s", "expirationTimestamp": "%s"}}' "$1" "$(date -ud '3 sec' +%FT%TZ)"
+        echo >>"$0""#;
+    let args = json!(["-c", script, files.join("runs"), widgets.api().token()]);
+    let kubeconfig = admin().with_user(json!({"exec": {"command": "sh", "args": args}}));
+    let proxy = Proxy::in_front_of(&kubeconfig);
+    proxy.intercept(|request| match request.path() {
+        "/version" => Action::Delay(Duration::from_secs(3)),
+        _ => Action::Forward,
+    });
+
+    proxy.kubeconfig().migrator(&format!("status {}", widgets.name)).run().success();
+
+    assert!(count_lines(&files.join("runs")) > 1);
 }
 
 #[test]

@@ -109,6 +109,17 @@ fn it_is_alive_but_not_ready_until_its_watches_have_synced() {
 }
 
 #[test]
+fn it_is_alive_while_an_exec_plugin_takes_its_time() {
+    let (cluster, files) = (Cluster::take(), Scratch::new());
+    let script = r#"touch "$0"; while [ -e "$0" ]; do sleep 0.1; done"#;
+    let plugin = json!({"exec": {"command": "sh", "args": ["-c", script, files.join("running")]}});
+    let mut controller = Controller::spawn(&cluster.kubeconfig().with_user(plugin), "");
+    wait_until("the plugin to start", || files.join("running").exists());
+
+    controller.wait_for_probe("/healthz");
+}
+
+#[test]
 fn a_listen_address_that_is_taken_is_a_clear_error() {
     let (cluster, port) = (Cluster::take(), Port::reserve());
     let _taken = port.listen();
