@@ -36,7 +36,7 @@ metadata:
 rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
 ---
 {{ include "storage-migrator.binding" (list . "-events" "default") }}
 {{- if .Values.leaderElection }}

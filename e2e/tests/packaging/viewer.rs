@@ -20,6 +20,15 @@ fn the_viewer_reads_all_but_secrets_and_config_maps_and_writes_nothing() {
     assert_eq!(unlistable(&api), ["configmaps", "events", "events", "secrets"]);
     let status = viewer.migrator(&format!("status {} -o json", widgets.name)).run().success().resource();
     assert_eq!(status["reason"], "NeedsMigration");
+    let release = widgets.crd().remove(OLD).0.to_string();
+    let report = viewer.migrator("check -o json -f -").stdin(release).run().exits(1).json();
+    let outcome =
+        |code: &str| items(&report["checks"]).iter().find(|check| check["code"] == code).unwrap()["outcome"].clone();
+    assert_eq!(
+        [outcome("DataLoss"), outcome("AdmissionRuleStale"), outcome("HelmReleaseStale")],
+        ["checked", "checked", "skipped"],
+        "{report:#}"
+    );
     let role = kubectl("get clusterrole storage-migrator-viewer -o json").json();
     for verb in items(&role["rules"]).iter().flat_map(|rule| items(&rule["verbs"])) {
         assert!(["get", "list", "watch"].contains(&text(verb)), "{verb}");
