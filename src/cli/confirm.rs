@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, IsTerminal, Write};
 
+use std::os::fd::AsFd;
+
 use tokio::sync::Mutex;
 
 use super::output;
@@ -13,16 +15,14 @@ use crate::model::remedy::Blocker;
 #[derive(Clone, Copy)]
 pub enum Keyboard {
     Stdin,
-    /// Stdin brought the release.
+    /// Stdin brought the release, so it is read from the terminal that shows the question.
     Terminal,
 }
-
-const TERMINAL: &str = "/dev/tty";
 
 impl Keyboard {
     pub fn find(is_stdin_taken: bool) -> Option<Self> {
         match (std::io::stderr().is_terminal(), is_stdin_taken) {
-            (true, true) => File::open(TERMINAL).is_ok().then_some(Self::Terminal),
+            (true, true) => Some(Self::Terminal),
             (true, false) => std::io::stdin().is_terminal().then_some(Self::Stdin),
             (false, _) => None,
         }
@@ -36,7 +36,9 @@ impl Keyboard {
         let _ = write!(std::io::stderr(), "{} [y/N] ", crate::model::text::printable(question));
         let answer = tokio::task::spawn_blocking(move || match self {
             Self::Stdin => std::io::stdin().lines().next(),
-            Self::Terminal => BufReader::new(File::open(TERMINAL).ok()?).lines().next(),
+            Self::Terminal => {
+                BufReader::new(File::from(std::io::stderr().as_fd().try_clone_to_owned().ok()?)).lines().next()
+            }
         });
         match answer.await {
             Ok(Some(Ok(line))) if matches!(line.trim().to_lowercase().as_str(), "y" | "yes") => Ok(()),

@@ -31,9 +31,15 @@ pub struct Assessment<'a> {
 pub struct Group<'a> {
     pub title: &'static str,
     pub code: Code,
+    pub parts: Vec<Part<'a>>,
+}
+
+/// Those of a group that have the same way out.
+pub struct Part<'a> {
     /// Each distinct message, with the resources that it is about.
     pub messages: Vec<(&'a str, Vec<String>)>,
-    pub fixes: Vec<&'a Fix>,
+    /// A command that stands elsewhere is only pointed to.
+    pub fixes: Vec<Fix>,
 }
 
 impl<'a> Assessment<'a> {
@@ -155,24 +161,41 @@ impl<'a> Assessment<'a> {
         for entry @ Entry { finding, .. } in &self.entries {
             by_cause.entry((finding.is_ignored, finding.severity(), finding.code())).or_default().push(entry);
         }
-        let group = |((is_ignored, severity, code), entries): (_, Vec<_>)| {
+        let (mut groups, mut given) = (Vec::new(), Vec::new());
+        for ((is_ignored, severity, code), entries) in by_cause {
             let title = match severity {
                 _ if is_ignored => "Ignored",
                 Severity::Blocker => "Blocker",
                 Severity::Warning => "Warning",
                 Severity::Unknown => "Unknown",
             };
-            let fixes = if is_ignored { Vec::new() } else { distinct(entries.iter().map(|entry: &&Entry| &entry.fix)) };
-            let messages = distinct(entries.iter().map(|entry| entry.message.as_str()));
-            Group {
-                title,
-                code,
-                messages: messages.into_iter().map(|message| (message, resources(&entries, message))).collect(),
-                fixes,
+            let mut parts = parts(&entries);
+            for fix in parts.iter_mut().flat_map(|part| &mut part.fixes).filter(|fix| fix.command.is_some()) {
+                if self.next.as_ref() == Some(fix) {
+                    *fix = Fix::by_hand("run the command at the end");
+                } else if let Some((_, first)) = given.iter().find(|(earlier, _)| earlier == fix) {
+                    *fix = Fix::by_hand(format!("run the command that is given for {first}"));
+                } else {
+                    given.push((fix.clone(), code));
+                }
             }
-        };
-        by_cause.into_iter().map(group).collect()
+            groups.push(Group { title, code, parts });
+        }
+        groups
     }
+}
+
+fn parts<'a>(entries: &[&'a Entry]) -> Vec<Part<'a>> {
+    let mut parts: Vec<Part> = Vec::new();
+    for message in distinct(entries.iter().map(|entry| entry.message.as_str())) {
+        let standing = entries.iter().filter(|entry| entry.message == message && !entry.finding.is_ignored);
+        let (fixes, told) = (distinct(standing.map(|entry| entry.fix.clone())), (message, resources(entries, message)));
+        match parts.iter_mut().find(|part| part.fixes == fixes) {
+            Some(part) => part.messages.push(told),
+            None => parts.push(Part { messages: vec![told], fixes }),
+        }
+    }
+    parts
 }
 
 /// `widgets.example.com`, or in a fleet `widgets.example.com [a, b]`.

@@ -1,7 +1,8 @@
 //! Findings as the comment on a pull request.
 
+use super::Assessment;
+use super::assessment::Part;
 use super::command::Fix;
-use super::{Assessment, table};
 use crate::model::text::{list, printable};
 
 /// A comment has a limit to its length, and so has its reader.
@@ -12,21 +13,10 @@ pub fn findings(assessment: &Assessment) -> String {
         format!("## CRD upgrade check: {}", assessment.verdict().to_lowercase()),
         format!("{}.", assessment.counts()),
     ];
-    let mut given = Vec::new();
     for group in assessment.groups() {
         blocks.push(format!("### {}: {}", group.title, group.code));
-        let item = |(message, resources): &(&str, Vec<String>)| {
-            format!("- **{}**: {}", text(&list(resources, MOST_ITEMS)), text(message))
-        };
-        let mut items: Vec<_> = group.messages.iter().take(MOST_ITEMS).map(item).collect();
-        items.extend(
-            (group.messages.len() > MOST_ITEMS).then(|| format!("- and {} more", group.messages.len() - MOST_ITEMS)),
-        );
-        blocks.push(items.join("\n"));
-        for fix in group.fixes.into_iter().take(MOST_ITEMS) {
-            blocks.push(advice("Fix", &table::once(fix, assessment.next.as_ref(), &given)));
-            given.push(fix);
-        }
+        blocks.extend(group.parts.iter().take(MOST_ITEMS).flat_map(part));
+        blocks.extend(left_out(group.parts.len()));
     }
     let skipped: Vec<_> = assessment.not_looked_at().iter().map(|what| format!("- {}.", text(what))).collect();
     if !skipped.is_empty() {
@@ -34,6 +24,18 @@ pub fn findings(assessment: &Assessment) -> String {
     }
     blocks.extend(assessment.next.iter().map(|next| advice("Next", next)));
     blocks.join("\n\n") + "\n"
+}
+
+fn part(Part { messages, fixes }: &Part) -> Vec<String> {
+    let item = |(message, resources): &(&str, Vec<String>)| {
+        format!("- **{}**: {}", text(&list(resources, MOST_ITEMS)), text(message))
+    };
+    let items: Vec<_> = messages.iter().take(MOST_ITEMS).map(item).chain(left_out(messages.len())).collect();
+    [items.join("\n")].into_iter().chain(fixes.iter().take(MOST_ITEMS).map(|fix| advice("Fix", fix))).collect()
+}
+
+fn left_out(items: usize) -> Option<String> {
+    (items > MOST_ITEMS).then(|| format!("- and {} more, which `-o json` lists", items - MOST_ITEMS))
 }
 
 fn advice(label: &str, Fix { advice, command }: &Fix) -> String {

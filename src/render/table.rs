@@ -1,50 +1,35 @@
 //! Findings for a terminal: grouped by cause, with each command once, and the verdict last.
 
 use super::Assessment;
-use super::assessment::Group;
-use super::command::Fix;
+use super::assessment::{Group, Part};
 use crate::model::text::printable;
 
 pub fn findings(assessment: &Assessment) -> String {
-    let (mut lines, mut given) = (Vec::new(), Vec::new());
-    for group in assessment.groups() {
-        lines.extend(messages(&group));
-        for fix in group.fixes {
-            lines.push(format!("  Fix: {}", once(fix, assessment.next.as_ref(), &given)));
-            given.push(fix);
-        }
-        lines.push(String::new());
-    }
+    let mut lines: Vec<_> = assessment.groups().iter().flat_map(group).collect();
     lines.push(format!("{}. {}.", assessment.verdict(), assessment.counts()));
     lines.extend(assessment.not_looked_at().iter().map(|what| format!("Not looked at: {what}.")));
     lines.extend(assessment.next.iter().map(|next| format!("Next: {next}")));
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
-fn messages(Group { title, code, messages, .. }: &Group) -> Vec<String> {
-    let title = format!("{}  {code}", title.to_uppercase());
-    if let [(message, resources)] = &messages[..]
-        && let [resource] = &resources[..]
-    {
-        return vec![format!("{title}  {resource}"), format!("  {message}")];
-    }
-    let mut lines = vec![title];
-    for (message, resources) in messages {
-        if let [resource] = &resources[..] {
-            lines.push(format!("  {resource}: {message}"));
-        } else {
-            lines.push(format!("  {message}:"));
-            lines.extend(resources.iter().map(|resource| format!("    {resource}")));
+fn group(Group { title, code, parts }: &Group) -> Vec<String> {
+    let mut resources = parts.iter().flat_map(|part| &part.messages).flat_map(|(_, resources)| resources);
+    let only = resources.next().filter(|first| resources.all(|other| other == *first));
+    let mut lines =
+        vec![format!("{}  {code}{}", title.to_uppercase(), only.map(|name| format!("  {name}")).unwrap_or_default())];
+    for Part { messages, fixes } in parts {
+        for (message, resources) in messages {
+            match &resources[..] {
+                _ if only.is_some() => lines.push(format!("  {message}")),
+                [resource] => lines.push(format!("  {resource}: {message}")),
+                _ => {
+                    lines.push(format!("  {message}:"));
+                    lines.extend(resources.iter().map(|resource| format!("    {resource}")));
+                }
+            }
         }
+        lines.extend(fixes.iter().map(|fix| format!("  Fix: {fix}")));
     }
+    lines.push(String::new());
     lines
-}
-
-/// A command that stands elsewhere is pointed to.
-pub(super) fn once(fix: &Fix, next: Option<&Fix>, given: &[&Fix]) -> Fix {
-    match &fix.command {
-        Some(_) if next == Some(fix) => Fix::by_hand("run the command on the last line"),
-        Some(_) if given.contains(&fix) => Fix::by_hand("run the same command as above"),
-        _ => fix.clone(),
-    }
 }

@@ -173,7 +173,7 @@ pub fn message(finding: &Finding) -> String {
             repoint.from
         ),
         Cause::HelmReleaseStale { repoint, stored } => format!(
-            "the stored Helm release {}/{} has a {} at {}, and cannot be upgraded once that is not served",
+            "the stored Helm release {}/{} has a {} at {}, so `helm upgrade` fails on it once that is not served",
             stored.release.namespace, stored.release.name, repoint.kind, repoint.from
         ),
         Cause::AdmissionRuleStale { hook, versions, .. } => {
@@ -323,7 +323,7 @@ pub fn why(gap: &Gap) -> &str {
         Gap::PartialRelease => "the input may be a part of the release. If it is all of it, add --release or --prune",
         Gap::NoRelease => "that takes the release itself",
         Gap::NeedsWebhook => "that takes a conversion webhook which is not installed yet",
-        Gap::Unchanged => "the release leaves the CRD as it is",
+        Gap::NotAsked => "nothing depends on it",
     }
 }
 

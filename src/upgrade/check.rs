@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::facts::{Facts, Gap};
 use super::finding::{Code, Finding};
+use super::survey::Survey;
 use super::{CheckOptions, Release, judge, survey};
 use crate::cluster::Cluster;
 use crate::model::remedy::Blocker;
@@ -18,7 +19,13 @@ pub struct Checked {
 
 /// Changes nothing. Fails only if the cluster cannot be reached, or its CRDs cannot be read.
 pub async fn check(cluster: &Cluster, release: &Release, options: &CheckOptions) -> Result<Checked, Blocker> {
-    Ok(judge::all(survey::live(cluster, release, options).await?))
+    let survey = Survey::start(cluster, release, options).await?;
+    complete(&survey, survey.facts().await?).await
+}
+
+pub(super) async fn complete(survey: &Survey<'_>, mut facts: Facts) -> Result<Checked, Blocker> {
+    facts.dependents = survey.dependents(&facts).await?;
+    Ok(judge::all(facts))
 }
 
 /// `former` stands for the cluster.

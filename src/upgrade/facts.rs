@@ -35,8 +35,8 @@ pub enum Gap {
     NoRelease,
     /// Only a conversion webhook that is not installed yet could tell.
     NeedsWebhook,
-    /// The release leaves the CRD as it is, so its objects were not read.
-    Unchanged,
+    /// Nothing depends on it, as when the release leaves a CRD as it is.
+    NotAsked,
 }
 
 /// What a search found, and why there may be more.
@@ -65,13 +65,32 @@ pub struct Facts {
     /// The release's CRDs that the cluster has.
     pub crds: Vec<CrdFacts>,
     pub new_crds: Vec<NewCrd>,
+    /// Whose objects the input replaces, if it is a whole release.
+    pub owners: BTreeSet<ReleaseOwner>,
     pub removed_crds: Fact<Vec<RemovedCrd>>,
     /// The release's other objects, where something is amiss.
     pub manifests: Fact<Vec<Manifest>>,
+    pub dependents: Dependents,
+}
+
+/// What else relies on the versions that go.
+#[derive(Default)]
+pub struct Dependents {
     pub watchers: Partial<Watchers>,
     pub children: Partial<Children>,
     pub helm_uses: Partial<HelmUse>,
     pub admission: Partial<AdmissionHook>,
+}
+
+impl Dependents {
+    pub fn unknown(gap: &Gap) -> Self {
+        Self {
+            watchers: Partial::unknown(gap.clone()),
+            children: Partial::unknown(gap.clone()),
+            helm_uses: Partial::unknown(gap.clone()),
+            admission: Partial::unknown(gap.clone()),
+        }
+    }
 }
 
 pub struct Server {
@@ -95,6 +114,8 @@ pub struct CrdFacts {
     pub fits_unconverted: bool,
     /// Paths that the release's schemas have, and the live ones lack.
     pub new_fields: BTreeSet<String>,
+    /// The fewest served versions that between them show every stored value.
+    pub full_views: BTreeSet<String>,
     pub collision: Option<Collision>,
     pub applies: Vec<Apply>,
     pub objects: ObjectFacts,
@@ -240,7 +261,7 @@ pub struct ObjectFacts {
 
 impl ObjectFacts {
     pub fn unchanged() -> Self {
-        Self { census: Err(Gap::Unchanged), lost_version: None, prunings: Vec::new(), validations: Vec::new() }
+        Self { census: Err(Gap::NotAsked), lost_version: None, prunings: Vec::new(), validations: Vec::new() }
     }
 
     pub fn are_none(&self) -> bool {

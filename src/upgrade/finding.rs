@@ -116,9 +116,8 @@ pub enum Cause {
         roots: BTreeSet<String>,
         misfits: BTreeMap<String, String>,
     },
-    /// The same, and accepted. The values can be read through `versions`.
+    /// The same, and accepted. Unless `by_install`, only a migration prunes them.
     PrunedWithConsent {
-        versions: BTreeSet<String>,
         misfits: BTreeMap<String, String>,
         by_install: bool,
     },

@@ -167,8 +167,7 @@ fn actions(
         return Err(NoPlan::MayLose { resource: crd.name().to_owned() });
     }
     if options.backs_up {
-        let versions = versions_to_back_up(&crd.now, findings, moves_storage)?;
-        actions.extend((!versions.is_empty()).then_some(Action::BackUp { versions }));
+        actions.extend(backup(crd, findings, moves_storage)?);
     }
     let leaves_trace = !needs.edits.is_empty() && leaves_trace(installer.as_ref(), options);
     if leaves_trace || crd.record.is_some() || !needs.contested.is_empty() {
@@ -192,23 +191,18 @@ pub fn loses_values(finding: &Finding) -> bool {
 }
 
 /// A migration saves each object before it writes it. That is too late for what an edit or the install will prune.
-fn versions_to_back_up(crd: &Crd, findings: &[&Finding], moves_storage: bool) -> Result<BTreeSet<String>, NoPlan> {
-    let mut at_stake = BTreeSet::new();
+fn backup(crd: &CrdFacts, findings: &[&Finding], moves_storage: bool) -> Result<Option<Action>, NoPlan> {
+    let mut is_needed = moves_storage;
     for finding in findings {
         match &finding.cause {
-            Cause::PrunedWithConsent { versions, by_install, .. } if *by_install || moves_storage => {
-                at_stake.extend(versions.clone())
-            }
+            Cause::PrunedWithConsent { by_install, .. } => is_needed |= by_install,
             Cause::PrunedUnseen { version, .. } => {
-                return Err(NoPlan::CannotBackUp { resource: crd.name.clone(), version: version.clone() });
+                return Err(NoPlan::CannotBackUp { resource: crd.name().to_owned(), version: version.clone() });
             }
             _ => {}
         }
     }
-    if moves_storage && at_stake.is_empty() {
-        at_stake.extend(crd.served().next().map(|version| version.name.clone()));
-    }
-    Ok(at_stake)
+    Ok(is_needed.then(|| Action::BackUp { versions: crd.full_views.clone() }))
 }
 
 /// Our own edits leave a record. Edits by hand leave only kubectl's ownership, which troubles only a server-side apply.

@@ -1,9 +1,11 @@
 //! Check, plan, execute, and check again.
 
+use super::check::complete;
 use super::execute::{Executed, Executor};
 use super::finding::{Cause, Finding};
 use super::plan::{self, NoPlan};
 use super::step::{self, Stage, Step};
+use super::survey::Survey;
 use super::{CheckOptions, Checked, Prompt, Release, RepairOptions, check, judge};
 use crate::api::Report;
 use crate::migrate::{Engine, Options};
@@ -42,8 +44,14 @@ pub async fn prepare(
     prompt: &impl Prompt,
 ) -> Result<Prepared, Blocker> {
     let executor = Executor { engine, options, may_edit_crds: repair.may_edit_crds, prompt };
-    let checked = check(&engine.cluster, release, check_options).await?;
-    let unwritten = |checked, steps, reports, stopped| Prepared { checked, before: None, steps, reports, stopped };
+    let survey = Survey::start(&engine.cluster, release, check_options).await?;
+    let facts = survey.facts().await?;
+    // Reading the whole cluster is left to the last check, unless the plan depends on it.
+    let checked = if repair.repairs_references { complete(&survey, facts).await? } else { judge::all(facts) };
+    let unwritten = async |checked: Checked, steps, reports, stopped| {
+        let checked = if repair.repairs_references { checked } else { complete(&survey, checked.facts).await? };
+        Ok(Prepared { checked, before: None, steps, reports, stopped })
+    };
 
     let steps = match plan::plan(&checked.facts, &checked.findings, repair) {
         Ok(steps) => steps,
@@ -51,7 +59,7 @@ pub async fn prepare(
             // An earlier run was killed while it tried a move that would have been refused.
             let lossy = checked.findings.iter().filter(|finding| !options.dry_run && plan::loses_values(finding));
             let undone = executor.undo_moves(&lossy.map(|finding| finding.resource.as_str()).collect()).await?;
-            return Ok(unwritten(checked, undone, Vec::new(), Some(Stop::NoPlan(refusal))));
+            return unwritten(checked, undone, Vec::new(), Some(Stop::NoPlan(refusal))).await;
         }
     };
     let permitted = step::permitted(&steps, repair.may_edit_crds);
@@ -62,11 +70,11 @@ pub async fn prepare(
         let Executed { reports, failure, .. } = executor.rehearse(&permitted).await?;
         let refusal = stuck(&reports).map(|resource| Stop::Refused { resource }).or(failure.map(Stop::Failed));
         if options.dry_run || refusal.is_some() {
-            return Ok(unwritten(checked, steps, reports, refusal.or(lacks_leave)));
+            return unwritten(checked, steps, reports, refusal.or(lacks_leave)).await;
         }
     }
     if permitted.is_empty() {
-        return Ok(unwritten(checked, steps, Vec::new(), lacks_leave));
+        return unwritten(checked, steps, Vec::new(), lacks_leave).await;
     }
 
     let losses: Vec<_> = checked.findings.iter().filter(|finding| is_accepted_loss(finding)).collect();

@@ -7,8 +7,12 @@ use e2e::*;
 pub use crate::release::*;
 
 /// A file of the corpus, such as `flux/1-old`.
+pub fn path(file: &str) -> std::path::PathBuf {
+    tools::repository().join(format!("../shared/corpus/{file}.yaml"))
+}
+
 pub fn read(file: &str) -> String {
-    let path = tools::repository().join(format!("../shared/corpus/{file}.yaml"));
+    let path = path(file);
     fs::read_to_string(&path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()))
 }
 

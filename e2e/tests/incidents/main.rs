@@ -4,6 +4,7 @@ mod aso;
 mod corpus;
 mod datadog;
 mod knative;
+mod offline;
 mod pulumi;
 #[path = "../upgrade/release.rs"]
 #[expect(dead_code, reason = "the upgrade tests use the rest")]

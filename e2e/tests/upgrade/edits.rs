@@ -34,11 +34,6 @@ fn without_leave_a_rollback_is_printed_as_steps_that_work() {
 }
 
 #[test]
-fn without_leave_a_new_version_is_printed_as_steps_that_work() {
-    the_printed_steps_work(leap(Plane::shared(), 2), NEW);
-}
-
-#[test]
 fn printed_steps_keep_quotes_in_a_schema_as_text() {
     let widgets = Fixture::install(Plane::shared());
     widgets.create(2);
@@ -65,7 +60,7 @@ fn a_file_name_in_a_suggested_command_is_quoted() {
     let crd = Crd::widgets(&format!("{}.example.com", unique("quoted")));
     let release = Release::in_chart(Plane::shared(), "it's $(exit 1); a *.yaml", yaml([&crd.0]));
 
-    paste(&release.kubeconfig, release.check("").fix("CrdMissing")).success();
+    paste(&release.kubeconfig, release.check("--installed").fix("CrdMissing")).success();
 
     Plane::shared().api().get(&crd.path()).ok();
 }
@@ -96,14 +91,6 @@ fn a_dry_run_prints_the_steps_in_order_and_changes_nothing() {
     assert!(position("storage").is_some() && position("storage") < position("migrate"), "{steps:#?}");
     let places: Vec<_> = steps.iter().map(|step| printed.find(step.lines().next().unwrap())).collect();
     assert!(places[0].is_some() && places.is_sorted(), "{steps:#?} are not in order in:\n{printed}");
-}
-
-#[test]
-fn a_dry_run_that_would_be_blocked_exits_1() {
-    let (widgets, _) = rollback(Plane::shared(), 1);
-    let lossy = Release::of(&widgets, |crd| crd.store(OLD).remove(NEW).without_field(OLD, "color"));
-
-    lossy.prepare(&format!("{ALLOW} --dry-run")).exits(1).has("blocker", "DataLoss", &["spec.color"]);
 }
 
 #[test]

@@ -83,6 +83,14 @@ pub fn current(plane: &Plane, count: usize) -> Fixture {
     widgets
 }
 
+/// Widgets whose CRD is gone again, for a real tool to install.
+pub fn uninstalled(plane: &Plane) -> Fixture {
+    let widgets = Fixture::install(plane);
+    widgets.api().delete(&widgets.crd().path()).ok();
+    wait_until("the CRD to go", || widgets.api().get(&widgets.crd().path()).code == 404);
+    widgets
+}
+
 /// Trims by hand and drops [`OLD`], so that the Widgets stored at it cannot be read.
 pub fn strand(widgets: &Widgets) {
     widgets.trim_by_hand(&[NEW]);

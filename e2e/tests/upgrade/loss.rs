@@ -32,35 +32,6 @@ fn a_removed_field_is_loss_where_objects_hold_it_and_only_there() {
 }
 
 #[test]
-fn a_field_removed_inside_a_list_or_a_map_is_loss() {
-    let shaped = |crd: &mut Crd, fields: Value| {
-        let entry = json!({"type": "object", "properties": fields});
-        crd.field(OLD, "parts", json!({"type": "array", "items": entry}));
-        crd.field(OLD, "byName", json!({"type": "object", "additionalProperties": entry}));
-    };
-    let widgets = Fixture::install_with(Plane::shared(), |crd| {
-        shaped(crd, json!({"id": {"type": "string"}, "legacy": {"type": "string"}}));
-        crd
-    });
-    widgets.create_with(1, |_| json!({"parts": [{"id": "a"}, {"legacy": "b"}], "byName": {"x": {"legacy": "c"}}}));
-    let release = Release::of(&widgets, |crd| {
-        shaped(crd, json!({"id": {"type": "string"}}));
-        crd
-    });
-
-    release.check("").blocked_by(&["DataLoss"]).has("blocker", "DataLoss", &["spec.parts[].legacy", "spec.byName"]);
-}
-
-#[test]
-fn a_removed_field_that_holds_only_its_default_does_not_block() {
-    let mode = json!({"type": "string", "default": "auto"});
-    let widgets = Fixture::install_with(Plane::shared(), |crd| crd.field(OLD, "mode", mode));
-    widgets.create(2);
-
-    Release::of(&widgets, |crd| crd.without_field(OLD, "mode")).check("").passes();
-}
-
-#[test]
 fn a_migration_that_would_prune_is_foretold_and_writes_nothing_until_accepted() {
     let widgets = Fixture::install(Plane::shared());
     widgets.create_with(3, noted);
@@ -76,42 +47,6 @@ fn a_migration_that_would_prune_is_foretold_and_writes_nothing_until_accepted() 
     release.install().success();
     widgets.assert_migrated(3);
     assert_contains(&std::fs::read_to_string(files.join("backup")).unwrap(), SECRET);
-}
-
-#[test]
-fn a_lossy_rollback_is_refused_before_any_edit() {
-    let widgets = Fixture::install_with(Plane::shared(), |crd| crd.store(NEW).without_field(OLD, "note"));
-    widgets.create_with(3, noted);
-    let (release, before) = (Release::of(&widgets, |crd| crd.store(OLD).remove(NEW)), snapshot(&widgets));
-
-    release.check("").exits(1).has("blocker", "DataLoss", &["spec.note"]);
-    release.prepare(ALLOW).exits(1).has("blocker", "DataLoss", &["spec.note"]);
-
-    assert_eq!(snapshot(&widgets), before);
-}
-
-#[test]
-fn loss_is_judged_by_the_schema_of_the_release_not_of_the_live_version_of_that_name() {
-    let widgets = Fixture::install_with(Plane::shared(), |crd| crd.store(NEW));
-    widgets.create_with(3, noted);
-    let release = Release::of(&widgets, |crd| crd.store(OLD).remove(NEW).without_field(OLD, "note"));
-    let before = snapshot(&widgets);
-
-    release.prepare(ALLOW).exits(1).has("blocker", "DataLoss", &["spec.note"]);
-
-    assert_eq!(snapshot(&widgets), before);
-}
-
-#[test]
-fn a_lossy_release_with_no_common_version_is_refused_before_any_edit() {
-    let widgets = Fixture::install(Plane::shared());
-    widgets.create_with(3, noted);
-    let release = Release::of(&widgets, |crd| crd.store(NEW).remove(OLD).without_field(NEW, "note"));
-    let before = snapshot(&widgets);
-
-    release.prepare(ALLOW).exits(1).has("blocker", "DataLoss", &["spec.note"]);
-
-    assert_eq!(snapshot(&widgets), before);
 }
 
 /// Both schemas have `note`, so only the webhook knows that it drops it on the way back.

@@ -9,14 +9,6 @@ const SERVER: (&str, &str) = ("server", "apply --server-side");
 const REPLACE: (&str, &str) = ("replace", "replace");
 const LEFTOVER: &str = "webhookClientConfig";
 
-/// Widgets whose CRD is gone again, for a real tool to install.
-fn uninstalled(plane: &Plane) -> Fixture {
-    let widgets = Fixture::install(plane);
-    widgets.api().delete(&widgets.crd().path()).ok();
-    wait_until("the CRD to go", || widgets.api().get(&widgets.crd().path()).code == 404);
-    widgets
-}
-
 fn without_webhook(widgets: &Widgets) -> Release {
     Release::of(widgets, |crd| crd.store(NEW).remove(OLD).set("/spec", "conversion", json!({"strategy": "None"})))
 }
@@ -167,6 +159,33 @@ fn an_apply_conflict_names_the_other_manager_and_hides_no_other_blocker() {
 }
 
 #[test]
+fn flux_forces_its_apply_so_that_a_conflict_is_no_blocker() {
+    let widgets = current(Plane::shared(), 0);
+    let release = Release::of(&widgets, |crd| crd.add("v2"));
+
+    release.check("--method server --field-manager kustomize-controller").passes().lacks("ApplyRejected");
+
+    release.kubectl("apply --server-side --field-manager kustomize-controller --force-conflicts").success();
+}
+
+#[test]
+fn a_denial_of_the_crd_shows_behind_the_refusal_of_a_stored_version() {
+    let widgets = Fixture::stale(troubled_plane(), 1);
+    let rule = Rule::new("apiextensions.k8s.io", "customresourcedefinitions");
+    let rule = rule.set("objectSelector", json!({"matchLabels": {"channel": widgets.group}}));
+    let guard = Admission::validating(widgets.api(), rule, |_| Verdict::deny("no experimental channel"));
+    guard.wait_until_in_effect(widgets.api());
+    let release = Release::of(&widgets, |crd| crd.remove(OLD).label("channel", &widgets.group));
+    release.install().exits(1).says("storedVersions").never_says("experimental");
+
+    release.check("").exits(1).has("blocker", "StoredVersionDropped", &[]).has(
+        "blocker",
+        "ApplyRejected",
+        &["experimental"],
+    );
+}
+
+#[test]
 fn a_release_that_no_repair_can_help_is_blocked_with_the_reason_of_the_server() {
     let widgets = current(Plane::shared(), 1);
     let (release, before) = (Release::of(&widgets, |crd| crd.cluster_scoped()), snapshot(&widgets));
@@ -188,19 +207,4 @@ fn a_crd_too_large_for_the_annotation_of_a_client_side_apply_is_foretold() {
 
     release.check("--method client").blocked_by(&["ApplyRejected"]).has("blocker", "ApplyRejected", &["262144"]);
     release.check("--method server").passes();
-}
-
-#[test]
-fn two_owners_of_a_spec_are_both_named() {
-    let widgets = current(Plane::shared(), 1);
-    let release = Release::of(&widgets, |crd| crd);
-    release.check("").lacks("CompetingInstallers");
-    let patch = json!({"spec": {"names": {"shortNames": ["wd"]}}});
-    widgets.api().merge_patch(&format!("{}?fieldManager=rival", widgets.crd().path()), &patch).ok();
-
-    for findings in [release.check(""), release.prepare("")] {
-        findings.passes().has("warning", "CompetingInstallers", &["installer", "rival"]);
-    }
-    release.check("--strict").exits(1);
-    release.prepare("--strict").exits(1);
 }

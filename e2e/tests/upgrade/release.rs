@@ -25,6 +25,17 @@ impl Release {
         Self { path: files.write(file, content), kubeconfig: plane.kubeconfig().clone(), files }
     }
 
+    /// Adds a file to the chart.
+    pub fn with(self, file: &str, content: impl AsRef<[u8]>) -> Self {
+        self.files.write(file, content);
+        self
+    }
+
+    /// The product, with this release as its `--chart`.
+    pub fn as_chart(&self, major: u8, words: &str) -> Cmd {
+        self.kubeconfig.migrator(words).arg("--chart").arg(self.chart()).env("PATH", path_with_helm(major))
+    }
+
     pub fn chart(&self) -> &Path {
         self.files.path()
     }
@@ -125,9 +136,20 @@ impl Findings {
     }
 
     #[track_caller]
-    pub fn fix(&self, code: &str) -> &str {
+    pub fn first(&self, code: &str) -> &Value {
         let finding = self.all.iter().find(|finding| finding["code"] == code);
-        text(&finding.unwrap_or_else(|| panic!("expected {code} from {}", self.output))["fix"])
+        finding.unwrap_or_else(|| panic!("expected {code} from {}", self.output))
+    }
+
+    #[track_caller]
+    pub fn fix(&self, code: &str) -> &str {
+        text(&self.first(code)["fix"])
+    }
+
+    pub fn skipped(&self) -> Vec<String> {
+        let checks = self.output.json()["checks"].take();
+        let skipped = items(&checks).iter().filter(|check| check["outcome"] == "skipped");
+        skipped.map(|check| text(&check["code"]).to_owned()).collect()
     }
 
     pub fn steps(&self) -> Vec<String> {
@@ -161,6 +183,12 @@ pub fn shell(kubeconfig: &Kubeconfig, script: &str) -> Output {
         }"#;
     let bash = kubeconfig.command("bash", "-e -c").arg(format!("{programs}\n{script}"));
     bash.env("KUBECTL", tools::kubernetes("kubectl", None)).env("MIGRATOR", tools::migrator()).run()
+}
+
+/// A `PATH` on which this Helm and kubectl come first.
+pub fn path_with_helm(major: u8) -> std::ffi::OsString {
+    let tools = [tools::helm(major), tools::kubernetes("kubectl", None)].map(|tool| tool.parent().unwrap().to_owned());
+    std::env::join_paths(tools.into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap()))).unwrap()
 }
 
 /// A watch that is open until it is dropped.

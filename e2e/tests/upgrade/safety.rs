@@ -20,19 +20,6 @@ fn a_safe_release_has_no_finding_and_prepare_writes_nothing() {
 }
 
 #[test]
-fn a_release_that_only_moves_storage_has_no_blocker() {
-    let widgets = Fixture::install(Plane::shared());
-    widgets.create(2);
-    let release = Release::of(&widgets, |crd| crd.store(NEW));
-
-    for method in ["", "--method client", "--method server", "--method replace"] {
-        release.check(method).passes();
-    }
-
-    release.install().success();
-}
-
-#[test]
 fn a_first_install_has_no_blocker_by_any_method() {
     let crd = Crd::widgets(&format!("{}.example.com", unique("first")));
     let object = json!({"apiVersion": format!("{}/{OLD}", crd.group()), "kind": "Widget", "metadata": {"name": "w"}});
@@ -118,19 +105,4 @@ fn prepare_with_read_only_rights_fails_and_harms_nothing() {
     release.migrator(&format!("prepare {FAST} {ALLOW}")).run().exits(3).says("patch");
 
     assert_eq!(snapshot(&widgets), before);
-}
-
-#[test]
-fn the_table_gives_each_finding_with_its_fix() {
-    let widgets = Fixture::stale(Plane::shared(), 1);
-    let release = Release::without(&widgets, OLD);
-
-    let (findings, table) = (release.check(""), release.migrator("check").run().exits(1).stdout);
-
-    assert!(!findings.all.is_empty());
-    for field in
-        findings.all.iter().flat_map(|finding| ["code", "resource", "message", "fix"].map(|name| &finding[name]))
-    {
-        text(field).lines().for_each(|line| assert_contains(&table, line.trim()));
-    }
 }

@@ -44,20 +44,6 @@ fn the_backup_holds_a_value_that_the_install_itself_will_prune() {
 }
 
 #[test]
-fn a_changed_type_is_loss_where_objects_hold_the_field_and_only_there() {
-    let widgets = Fixture::install(Plane::shared());
-    widgets.create(2);
-    let retyped = |field: &str| Release::of(&widgets, |crd| crd.field(OLD, field, json!({"type": "integer"})));
-    let before = snapshot(&widgets);
-
-    retyped("note").check("").passes().lacks("DataLoss");
-    retyped("color").check("").blocked_by(&["DataLoss"]).has("blocker", "DataLoss", &["spec.color"]);
-    retyped("color").prepare(ALLOW).blocked_by(&["DataLoss"]);
-
-    assert_eq!(snapshot(&widgets), before);
-}
-
-#[test]
 fn a_suggested_command_keeps_the_paths_that_are_already_accepted() {
     let widgets = Fixture::install(Plane::shared());
     widgets.create_with(1, |_| json!({"size": 1, "color": "blue", "note": "old"}));

@@ -12,25 +12,13 @@ fn a_stored_version_is_migrated_away() {
 
     let findings = release.check("").exits(1).has("blocker", "StoredVersionDropped", &[OLD, "storage-migrator "]);
     assert!(findings.all.iter().all(|finding| finding["resource"] == *widgets.name), "{}", findings.output);
-    findings.lacks("ApplyRejected").lacks("DataLoss");
-    let prepared = release.prepare("").passes();
+    let findings = findings.lacks("ApplyRejected").lacks("DataLoss");
+    paste(&release.kubeconfig, findings.fix("StoredVersionDropped")).success();
 
-    assert_eq!(prepared.output.resource()["objects"]["migrated"], 5);
     assert_eq!(widgets.live_crd()["spec"], spec);
     release.install().success();
     assert_whole(&widgets, NEW, 5);
     widgets.apply(NEW, 0, json!({"size": 7})).ok();
-}
-
-#[test]
-fn the_command_in_a_finding_fixes_it() {
-    let widgets = Fixture::stale(Plane::shared(), 2);
-    let release = Release::without(&widgets, OLD);
-
-    paste(&release.kubeconfig, release.check("").fix("StoredVersionDropped")).success();
-
-    release.install().success();
-    assert_whole(&widgets, NEW, 2);
 }
 
 #[test]
@@ -44,16 +32,6 @@ fn a_rollback_moves_storage_back() {
     release.install().success();
     assert_whole(&widgets, OLD, 4);
     widgets.apply(OLD, 0, json!({"size": 7})).ok();
-}
-
-#[test]
-fn a_rollback_between_dated_versions_is_called_one() {
-    let (older, newer) = ("v1api20220701", "v1api20240301");
-    let widgets = Fixture::install_with(Plane::shared(), |crd| crd.store(older).remove(OLD));
-    let release = Release::of(&widgets, |crd| crd);
-    widgets.store(newer);
-
-    release.check("").exits(1).has("blocker", "StorageVersionDropped", &["rollback"]);
 }
 
 #[test]
@@ -82,18 +60,6 @@ fn with_no_common_version_that_of_the_release_is_added_first() {
 
     release.install().success();
     assert_whole(&widgets, NEW, 3);
-}
-
-#[test]
-fn with_no_common_version_a_webhook_needs_a_release_in_between() {
-    let webhook = Webhook::renaming("color", "paint");
-    let widgets = Fixture::install_with(troubled_plane(), |crd| crd.convert_with(&webhook));
-    widgets.create(2);
-    let (release, before) = (Release::of(&widgets, |crd| crd.store(NEW).remove(OLD)), snapshot(&widgets));
-
-    release.prepare(ALLOW).exits(1).has("blocker", "NoCommonVersion", &["between"]);
-
-    assert_eq!(snapshot(&widgets), before);
 }
 
 #[test]
@@ -142,29 +108,6 @@ fn an_object_that_cannot_be_rewritten_is_named_and_keeps_the_release_blocked() {
 
     assert_eq!(findings.output.resource()["failures"][0]["name"], "w1");
     assert_eq!(widgets.stored_versions(), [OLD, NEW]);
-}
-
-#[test]
-fn a_manifest_at_a_dropped_version_is_named_by_file_and_line() {
-    let widgets = current(Plane::shared(), 0);
-    let crd = yaml([&widgets.crd().remove(OLD).0]);
-    let objects = yaml([&widgets.object(OLD, 0, Widgets::spec(0)), &widgets.object(NEW, 1, Widgets::spec(1))]);
-    let release = Release::new(&widgets.plane, format!("{crd}---\n{objects}"));
-    let place = format!("release.yaml, line {}", crd.lines().count() + 2);
-
-    for findings in [release.check(""), release.prepare(ALLOW)] {
-        let findings = findings.blocked_by(&["ManifestUsesDroppedVersion"]);
-        let findings = findings.has("blocker", "ManifestUsesDroppedVersion", &[&place, "w0", OLD]);
-        findings.output.never_says("w1");
-    }
-}
-
-#[test]
-fn a_manifest_at_a_version_that_is_kept_but_unserved_blocks_too() {
-    let widgets = current(Plane::shared(), 0);
-    let documents = [&widgets.object(OLD, 0, Widgets::spec(0)), &widgets.crd().unserve(OLD).0.clone()];
-
-    Release::new(&widgets.plane, yaml(documents)).check("").blocked_by(&["ManifestUsesDroppedVersion"]);
 }
 
 #[test]

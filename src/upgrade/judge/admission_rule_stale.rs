@@ -7,8 +7,9 @@ pub fn judge(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     if crd.leaving.is_empty() {
         return Vec::new();
     }
-    let stale = facts.admission.found.iter().filter_map(|hook| finding(crd, hook));
-    let unchecked = facts.admission.gap.iter().map(|gap| Finding::unchecked(crd.name(), Code::AdmissionRuleStale, gap));
+    let stale = facts.dependents.admission.found.iter().filter_map(|hook| finding(crd, hook));
+    let unchecked =
+        facts.dependents.admission.gap.iter().map(|gap| Finding::unchecked(crd.name(), Code::AdmissionRuleStale, gap));
     stale.chain(unchecked).collect()
 }
 

@@ -27,19 +27,16 @@ pub fn judge(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
 /// The same objects show through each version, so all that was seen makes one finding, and one more for what is accepted.
 fn seen(crd: &CrdFacts, prunings: &[&Pruning]) -> Vec<Finding> {
     let (mut refused, mut accepted) = (Loss::default(), Loss::default());
-    let (mut versions, mut by_install) = (BTreeSet::new(), false);
+    let mut by_install = false;
     for pruning in prunings {
         let Seen::Objects(losses) = &pruning.seen else { continue };
         overlay(&mut refused, &losses.refused);
         overlay(&mut accepted, &losses.accepted);
-        if losses.accepted.objects.count > 0 {
-            versions.insert(pruning.version.clone());
-            by_install |= pruning.when != When::Migration;
-        }
+        by_install |= losses.accepted.objects.count > 0 && pruning.when != When::Migration;
     }
     let causes = [
         Cause::Pruned { roots: refused.roots.clone(), misfits: refused.misfits.clone() },
-        Cause::PrunedWithConsent { versions, misfits: accepted.misfits.clone(), by_install },
+        Cause::PrunedWithConsent { misfits: accepted.misfits.clone(), by_install },
     ];
     let finding = |(cause, loss): (Cause, Loss)| {
         let paths = loss.paths.into_iter().chain(loss.misfits.into_keys());

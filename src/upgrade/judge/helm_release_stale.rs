@@ -10,10 +10,16 @@ pub fn judge(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
         )
     };
     let mut findings: Vec<_> =
-        facts.helm_uses.found.iter().filter(|stored| stored.crd == crd.name()).map(finding).collect();
+        facts.dependents.helm_uses.found.iter().filter(|stored| stored.crd == crd.name()).map(finding).collect();
     if !crd.leaving.is_empty() {
-        findings
-            .extend(facts.helm_uses.gap.iter().map(|gap| Finding::unchecked(crd.name(), Code::HelmReleaseStale, gap)));
+        findings.extend(
+            facts
+                .dependents
+                .helm_uses
+                .gap
+                .iter()
+                .map(|gap| Finding::unchecked(crd.name(), Code::HelmReleaseStale, gap)),
+        );
     }
     findings
 }

@@ -11,10 +11,15 @@ pub fn judge(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
         Finding::new(crd.name(), cause).with_objects(children.objects.clone())
     };
     let mut findings: Vec<_> =
-        facts.children.found.iter().filter(|children| children.crd == crd.name()).map(finding).collect();
+        facts.dependents.children.found.iter().filter(|children| children.crd == crd.name()).map(finding).collect();
     if crd.leaving.iter().any(|version| crd.may_have_children_at(version)) {
         findings.extend(
-            facts.children.gap.iter().map(|gap| Finding::unchecked(crd.name(), Code::StaleOwnerReferences, gap)),
+            facts
+                .dependents
+                .children
+                .gap
+                .iter()
+                .map(|gap| Finding::unchecked(crd.name(), Code::StaleOwnerReferences, gap)),
         );
     }
     findings

@@ -14,8 +14,12 @@ pub fn judge(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     let Some(server) = &facts.server else { return Vec::new() };
     let mut findings = Vec::new();
     for version in crd.leaving.iter().filter(|version| crd.now.serves(version)) {
-        let watchers =
-            facts.watchers.found.iter().find(|watchers| watchers.crd == crd.name() && watchers.version == *version);
+        let watchers = facts
+            .dependents
+            .watchers
+            .found
+            .iter()
+            .find(|watchers| watchers.crd == crd.name() && watchers.version == *version);
         let writers = recent_writers(crd, version, server.time);
         if watchers.is_some() || !writers.is_empty() {
             let (watches, suspects) = watchers.map(|found| (found.open, found.suspects.clone())).unwrap_or_default();
@@ -24,7 +28,7 @@ pub fn judge(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
                 Cause::VersionInUse { version: version.clone(), watches, suspects, writers },
             ));
         }
-        let gap = facts.watchers.gap.as_ref().or(crd.objects.census.as_ref().err());
+        let gap = facts.dependents.watchers.gap.as_ref().or(crd.objects.census.as_ref().err());
         findings.extend(gap.map(|gap| Finding::unchecked(crd.name(), Code::VersionInUse, gap)));
     }
     findings

@@ -67,6 +67,7 @@ impl<'a> Subject<'a> {
             leaving: BTreeSet::new(),
             fits_unconverted: true,
             new_fields: BTreeSet::new(),
+            full_views: BTreeSet::new(),
             collision: None,
             applies: Vec::new(),
             objects: ObjectFacts::unchanged(),
@@ -74,7 +75,7 @@ impl<'a> Subject<'a> {
             serving: Partial::default(),
         };
         let Some(change @ Change { now, next, .. }) = &self.change else { return facts };
-        facts.next = next.crd.clone();
+        (facts.next, facts.full_views) = (next.crd.clone(), change.full_views());
         let leaves =
             |name: &String| next.crd.version(name).is_none() || (now.crd.serves(name) && !next.crd.serves(name));
         facts.leaving = now.crd.version_names().into_iter().filter(leaves).collect();
@@ -119,6 +120,25 @@ impl Change {
                 _ => StorageFix::Impossible,
             },
         }
+    }
+
+    /// With a webhook, any view is as good as another. Without one, a version shows only what its own schema has.
+    fn full_views(&self) -> BTreeSet<String> {
+        let Definition { crd, .. } = &self.now;
+        let covers = |wide: &str, narrow: &str| {
+            crd.webhook.is_some() || self.now.schema(narrow).paths_missing_in(self.now.schema(wide)).is_empty()
+        };
+        let mut views: Vec<&str> = Vec::new();
+        for version in crd.served().map(|version| &version.name).filter(|name| crd.stored_versions.contains(name)) {
+            if !views.iter().any(|view| covers(view, version)) {
+                views.retain(|view| !covers(version, view));
+                views.push(version);
+            }
+        }
+        if views.is_empty() {
+            views.extend(crd.served().next().map(|version| version.name.as_str()));
+        }
+        views.into_iter().map(str::to_owned).collect()
     }
 
     /// Whether the release keeps the version only as a name: unserved, and with less of a schema.

@@ -27,7 +27,7 @@ use tokio::sync::OnceCell;
 
 use self::change::Subject;
 use self::crds::LiveCrds;
-use super::facts::{CrdFacts, Fact, Facts, Gap, Partial, Server, StorageFix};
+use super::facts::{CrdFacts, Dependents, Fact, Facts, Gap, Partial, Server, StorageFix};
 use super::release::ReleaseCrd;
 use super::{CheckOptions, Release};
 use crate::api::{Reason, Report};
@@ -40,8 +40,8 @@ use crate::model::validate;
 /// CRDs that are held in memory, parsed, at once.
 const AT_ONCE: usize = 8;
 
-/// What the parts of one survey share.
-struct Survey<'a> {
+/// One look at a cluster.
+pub struct Survey<'a> {
     cluster: &'a Cluster,
     release: &'a Release,
     options: &'a CheckOptions,
@@ -51,37 +51,47 @@ struct Survey<'a> {
     engine: OnceCell<Engine>,
 }
 
-pub async fn live(cluster: &Cluster, release: &Release, options: &CheckOptions) -> Result<Facts, Blocker> {
-    let live = crds::list(cluster, release).await?;
-    let survey = Survey { cluster, release, options, live, helm: OnceCell::new(), engine: OnceCell::new() };
+impl<'a> Survey<'a> {
+    pub async fn start(cluster: &'a Cluster, release: &'a Release, options: &'a CheckOptions) -> Result<Self, Blocker> {
+        let live = crds::list(cluster, release).await?;
+        Ok(Self { cluster, release, options, live, helm: OnceCell::new(), engine: OnceCell::new() })
+    }
 
-    let known = release
-        .crds
-        .iter()
-        .filter_map(|(name, entry)| Some(survey.crd(survey.live.get(name)?.json.as_deref()?, entry)));
-    let mut crds: Vec<CrdFacts> = stream::iter(known).buffered(AT_ONCE).try_collect().await?;
-    let new = release.crds.iter().filter(|(name, _)| !survey.live.contains_key(*name));
-    let new = new.map(|(_, entry)| apply::first_install(&survey, entry));
-    let new_crds: Vec<_> = stream::iter(new).buffered(AT_ONCE).try_collect().await?;
-    let mut new_crds: Vec<_> = new_crds.into_iter().flatten().collect();
-    crds::find_collisions(&survey.live, &mut crds, &mut new_crds);
+    /// All that can block a release.
+    pub async fn facts(&self) -> Result<Facts, Blocker> {
+        let Self { release, live, .. } = self;
+        let known =
+            release.crds.iter().filter_map(|(name, entry)| Some(self.crd(live.get(name)?.json.as_deref()?, entry)));
+        let mut crds: Vec<CrdFacts> = stream::iter(known).buffered(AT_ONCE).try_collect().await?;
+        let new = release.crds.iter().filter(|(name, _)| !live.contains_key(*name));
+        let new = stream::iter(new).map(|(_, entry)| apply::first_install(self, entry));
+        let new_crds: Vec<_> = new.buffered(AT_ONCE).try_collect().await?;
+        let mut new_crds: Vec<_> = new_crds.into_iter().flatten().collect();
+        crds::find_collisions(live, &mut crds, &mut new_crds);
 
-    let members = removed::survey(&survey).await?;
-    Ok(Facts {
-        options: options.clone(),
-        server: Some(Server { time: cluster.server_time().unwrap_or_else(Timestamp::now) }),
-        manifests: manifests::survey(&survey, &crds, &new_crds).await?,
-        watchers: clients::survey(cluster, &crds).await?,
-        children: children::survey(&survey, &crds).await?,
-        helm_uses: helm::uses(&survey, &crds).await?,
-        admission: admission::survey(&survey, &crds, &members.owners).await?,
-        removed_crds: members.removed,
-        crds,
-        new_crds,
-    })
-}
+        let removed::Members { owners, removed } = removed::survey(self).await?;
+        Ok(Facts {
+            options: self.options.clone(),
+            server: Some(Server { time: self.cluster.server_time().unwrap_or_else(Timestamp::now) }),
+            manifests: manifests::survey(self, &crds, &new_crds).await?,
+            crds,
+            new_crds,
+            owners,
+            removed_crds: removed,
+            dependents: Dependents::unknown(&Gap::NotAsked),
+        })
+    }
 
-impl Survey<'_> {
+    /// What else relies on the versions that go. This reads the whole cluster, and can only warn.
+    pub async fn dependents(&self, facts: &Facts) -> Result<Dependents, Blocker> {
+        Ok(Dependents {
+            watchers: clients::survey(self.cluster, &facts.crds).await?,
+            children: children::survey(self, &facts.crds).await?,
+            helm_uses: helm::uses(self, &facts.crds).await?,
+            admission: admission::survey(self, &facts.crds, &facts.owners).await?,
+        })
+    }
+
     async fn crd(&self, live: &str, entry: &ReleaseCrd) -> Result<CrdFacts, Blocker> {
         let subject = Subject::new(live, entry, self.options)?;
         let mut facts = subject.facts();

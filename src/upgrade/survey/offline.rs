@@ -1,5 +1,7 @@
 //! The survey without a cluster: the former release, and any objects beside it, stand for one.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::change::{self, Change, Subject};
@@ -10,7 +12,8 @@ use crate::model::crd::Crd;
 use crate::model::object::Object;
 use crate::model::remedy::Blocker;
 use crate::upgrade::facts::{
-    Census, CrdFacts, Fact, Facts, Gap, ManifestFault, ObjectFacts, ObjectName, Objects, Partial, RemovedCrd, Seen,
+    Census, CrdFacts, Dependents, Fact, Facts, Gap, ManifestFault, ObjectFacts, ObjectName, Objects, Partial,
+    RemovedCrd, Seen,
 };
 use crate::upgrade::release::ReleaseCrd;
 use crate::upgrade::{CheckOptions, Release};
@@ -42,10 +45,11 @@ pub fn offline(former: &Release, release: &Release, options: &CheckOptions) -> R
         server: None,
         removed_crds: removed_crds(former, release, options, &live),
         manifests: Ok(faulty),
-        watchers: Partial::unknown(Gap::NoCluster),
-        children: Partial::unknown(Gap::NoCluster),
-        helm_uses: Partial::unknown(Gap::NoCluster),
-        admission: Partial { found: hooks, gap: Some(Gap::NoCluster) },
+        owners: BTreeSet::new(),
+        dependents: Dependents {
+            admission: Partial { found: hooks, gap: Some(Gap::NoCluster) },
+            ..Dependents::unknown(&Gap::NoCluster)
+        },
         crds,
         new_crds,
     })
