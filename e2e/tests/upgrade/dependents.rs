@@ -79,7 +79,7 @@ fn a_client_that_lately_wrote_the_version_is_still_named_after_the_migration() {
 fn an_admission_rule_that_names_only_the_version_stops_firing() {
     let widgets = current(Plane::shared(), 1);
     let rule = widgets.rule().exactly(OLD).set("matchPolicy", json!("Equivalent"));
-    let guard = Admission::validating(widgets.api(), rule, |_| Verdict::deny("frozen"));
+    let guard = Admission::validating(widgets.api(), rule, |_| Verdict::Deny("frozen".into()));
     guard.wait_until_in_effect(widgets.api());
     assert!(!widgets.apply(NEW, 0, json!({"size": 7})).is_ok());
     let release = Release::without(&widgets, OLD);

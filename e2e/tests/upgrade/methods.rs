@@ -173,7 +173,7 @@ fn a_denial_of_the_crd_shows_behind_the_refusal_of_a_stored_version() {
     let widgets = Fixture::stale(troubled_plane(), 1);
     let rule = Rule::new("apiextensions.k8s.io", "customresourcedefinitions");
     let rule = rule.set("objectSelector", json!({"matchLabels": {"channel": widgets.group}}));
-    let guard = Admission::validating(widgets.api(), rule, |_| Verdict::deny("no experimental channel"));
+    let guard = Admission::validating(widgets.api(), rule, |_| Verdict::Deny("no experimental channel".into()));
     guard.wait_until_in_effect(widgets.api());
     let release = Release::of(&widgets, |crd| crd.remove(OLD).label("channel", &widgets.group));
     release.install().exits(1).says("storedVersions").never_says("experimental");
