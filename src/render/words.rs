@@ -102,7 +102,7 @@ pub fn message(finding: &Finding) -> String {
         Cause::ApplyRefused { methods, refusal, .. } => refusal::message(methods, refusal),
         Cause::NotOwnedByHelm => {
             "this Helm release does not own the CRD. In the chart's crds/, `helm upgrade` skips it. Among its \
-                                  templates, Helm refuses it (\"invalid ownership metadata\")"
+             templates, Helm refuses it (\"invalid ownership metadata\")"
                 .to_owned()
         }
         Cause::NamesTaken(Collision { other, names }) => {
@@ -256,7 +256,9 @@ pub fn fix(finding: &Finding, commands: &Commands) -> Fix {
         Cause::ObjectsInvalid { .. } => by_hand("edit those objects so that they pass, before you install the release"),
         Cause::RulesUnevaluated { .. } => by_hand("try the release and those objects on a test cluster"),
         Cause::ManifestsInvalid { .. } => by_hand("correct those manifests"),
-        Cause::ManifestsUnserved { successor, manifests, .. } => convert(successor.as_deref(), manifests, commands),
+        Cause::ManifestsUnserved { successor, manifests, .. } => {
+            convert(&crd, successor.as_deref(), manifests, commands)
+        }
         Cause::CrdMissing { origin, .. } => apply_crd(origin, commands),
         Cause::KindUndefined { .. } => by_hand(
             "first install what defines that kind, such as the operator's chart of CRDs, or correct the apiVersion",
@@ -408,7 +410,8 @@ fn between(old: &str, new: &str) -> Fix {
     ))
 }
 
-fn convert(successor: Option<&str>, manifests: &[Manifest], commands: &Commands) -> Fix {
+/// It names the CRD, as the same files may hold other kinds that have such a version too.
+fn convert(crd: &str, successor: Option<&str>, manifests: &[Manifest], commands: &Commands) -> Fix {
     let Some(version) = successor else {
         return Fix::by_hand("remove those objects, or have the release serve a version of their kind");
     };
@@ -430,7 +433,7 @@ fn convert(successor: Option<&str>, manifests: &[Manifest], commands: &Commands)
         .into_iter()
         .map(|file| shell_word(&if file.starts_with('-') { format!("./{file}") } else { file.clone() }));
     let arguments = format!(
-        "convert {} --to {}{}",
+        "convert {} --kind {crd} --to {}{}",
         files.collect::<Vec<_>>().join(" "),
         shell_word(version),
         former.collect::<String>()
