@@ -8,6 +8,7 @@ use super::finding::{Cause, Code, Finding};
 use super::installer::Installer;
 use super::step::{Action, Stage, Step};
 use super::{CheckOptions, RepairOptions};
+use crate::api::PRODUCT;
 use crate::model::crd::Crd;
 use crate::model::owners::Operation;
 
@@ -32,6 +33,7 @@ pub enum Repair {
     },
     Edit(Edit),
     HandOver(BTreeSet<String>),
+    HandBack,
     Keep(Action),
     Repoint(Action),
 }
@@ -58,6 +60,12 @@ impl Repair {
             Cause::ApplyRefused { refusal: Refusal::LeftoverSchema { newcomer: Some(version) }, .. } => {
                 Self::Edit(Edit::AddVersion(edit::open_version(version, false)))
             }
+            // What a killed run of ours still owns goes back without leave, as nobody loses a field by that.
+            Cause::ApplyRefused { refusal: Refusal::Conflict { managers, .. }, .. }
+                if !managers.is_empty() && managers.iter().all(|manager| manager == PRODUCT) =>
+            {
+                Self::HandBack
+            }
             // Fields go only to the installer that will really be used.
             Cause::ApplyRefused { refusal: Refusal::Conflict { fields, .. }, is_deciding: true, .. } => {
                 Self::HandOver(fields.clone())
@@ -74,7 +82,7 @@ impl Repair {
     }
 
     pub fn edits_crd(&self) -> bool {
-        !matches!(self, Self::Migrate { edit: None, .. } | Self::Repoint(_))
+        !matches!(self, Self::Migrate { edit: None, .. } | Self::HandBack | Self::Repoint(_))
     }
 
     /// The repair of a finding, if a run with these options includes it. A mere warning is no reason to ask for leave.
@@ -116,6 +124,7 @@ struct Needs {
     retire: Option<BTreeSet<String>>,
     edits: Vec<Edit>,
     contested: BTreeSet<String>,
+    hands_back: bool,
 }
 
 impl Needs {
@@ -130,6 +139,10 @@ impl Needs {
                 Repair::Edit(edit) => Some(edit),
                 Repair::HandOver(fields) => {
                     needs.contested.extend(fields);
+                    None
+                }
+                Repair::HandBack => {
+                    needs.hands_back = true;
                     None
                 }
                 Repair::Keep(_) | Repair::Repoint(_) => None,
@@ -170,7 +183,7 @@ fn actions(
         actions.extend(backup(crd, findings, moves_storage)?);
     }
     let leaves_trace = !needs.edits.is_empty() && leaves_trace(installer.as_ref(), options);
-    if leaves_trace || crd.record.is_some() || !needs.contested.is_empty() {
+    if leaves_trace || crd.record.is_some() || needs.hands_back || !needs.contested.is_empty() {
         actions.push(Action::HandBack { installer, contested: needs.contested });
     }
     Ok(actions)

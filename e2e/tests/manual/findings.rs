@@ -15,12 +15,12 @@ fn each_example_is_real() {
     }));
 }
 
-/// The finding's own paragraph, and the last line if it points there.
+/// The finding's own paragraph, and the last line if its fix points there.
 fn excerpt(code: &str, output: &str) -> String {
     let is_wanted = |paragraph: &&str| paragraph.split_whitespace().nth(1) == Some(code);
     let finding = output.split("\n\n").find(is_wanted).unwrap_or_else(|| panic!("no {code} in:\n{output}"));
     match output.lines().last() {
-        Some(last) if finding.contains("last line") => format!("{finding}\n…\n{last}"),
+        Some(last) if finding.contains("at the end") => format!("{finding}\n…\n{last}"),
         _ => finding.to_owned(),
     }
 }

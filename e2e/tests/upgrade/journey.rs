@@ -22,7 +22,8 @@ fn an_operator_an_application_children_and_a_git_folder_get_through_a_drop() {
     let next = operator(|crd| crd.store(NEW).remove(OLD));
     let run = |words: &str| Findings::of(next.as_chart(4, &format!("{words} -o json --release default/operator")));
 
-    let findings = Findings::of(next.as_chart(4, "check -o json --qps 0 --release default/operator -f").arg(&git.path));
+    let findings =
+        Findings::of(next.as_chart(4, "check -o json --qps 0 --release default/operator").arg("-f").arg(&git.path));
     let findings = findings.blocked_by(&["ManifestUsesDroppedVersion", "StaleFieldOwners", "StorageVersionDropped"]);
     paste(plane.kubeconfig(), findings.fix("ManifestUsesDroppedVersion")).success();
     plane.migrator(&format!("convert --to {NEW}")).arg(&application.path).run().success();

@@ -30,7 +30,7 @@ fn the_backup_comes_before_the_move_of_storage() {
     let saved = yaml_documents(&std::fs::read_to_string(files.join("backup")).unwrap());
     let notes: Vec<_> = saved.iter().map(|object| &object["spec"]["note"]).collect();
     assert_eq!(notes, ["keepsake 0", "keepsake 1", "keepsake 2"]);
-    widgets.assert_migrated(3);
+    assert_eq!(Vec::from_iter(widgets.encodings()), [(NEW.to_owned(), 3)]);
 }
 
 #[test]
