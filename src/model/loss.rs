@@ -223,6 +223,10 @@ impl<'a> Walk<'a> {
                     }
                 }
             }
+            // A zero that stands against a default was chosen. Once it is left out, the default takes its place.
+            _ if !value.is_null() && schema.default.as_ref().is_some_and(|default| !is_all_zero(default)) => {
+                self.suspect(root, at, Some(Vanished::Value(value)))
+            }
             _ if is_all_zero(value) => self.excuse(at, Harmless::Zero),
             _ => self.suspect(root, at, Some(Vanished::Value(value))),
         }
@@ -354,6 +358,26 @@ mod tests {
         // With a way back, the default returns, and so does not look vanished.
         let (before, back, stored) = (json!({"size": 3, "retries": 3}), json!({"size": 3}), json!({"every": 3}));
         assert_eq!(lost(&old, before, back, Some(stored)), ["spec.retries"]);
+    }
+
+    #[test]
+    fn a_zero_that_stands_against_a_default_is_a_value() {
+        let old =
+            with_spec(json!({"size": {"default": 3}, "on": {"default": true}, "args": {"default": ["-v"]}, "off": {}}));
+        let new = with_spec(json!({"replicas": {"default": 3}, "active": {"default": true}, "flags": {}}));
+        let cases = json!([
+            [{"size": 0, "on": false}, {}, ["spec.on", "spec.size"]],
+            [{"size": 0, "on": false}, {"replicas": 0, "active": false}, []],
+            [{"args": []}, {}, ["spec.args"]],
+            [{"args": []}, {"flags": []}, []],
+            [{"off": false}, {}, []],
+        ]);
+        for case in cases.as_array().unwrap() {
+            let (before, after) = (json!({"spec": case[0]}), json!({"spec": case[1]}));
+            let found = between_versions(View { value: &before, schema: &old }, View { value: &after, schema: &new });
+            assert_eq!(json!(Vec::from_iter(found.lost.iter().map(|lost| &lost.path))), case[2], "{case}");
+        }
+        assert_eq!(lost(&old, json!({"on": false}), json!({}), None), ["spec.on"]);
     }
 
     #[test]

@@ -76,7 +76,7 @@ impl<'a> Unmatched<'a> {
         let is_default = is_in_default || schema.default.as_ref() == Some(value);
         match value {
             _ if other == Some(value) => {}
-            Value::Object(fields) => {
+            Value::Object(fields) if !fields.is_empty() => {
                 for (key, field) in fields {
                     let Some(schema) = schema.field(key) else { continue };
                     let other = other.and_then(|other| other.get(key));
@@ -86,7 +86,7 @@ impl<'a> Unmatched<'a> {
                     self.visit(field, other, schema, is_default);
                 }
             }
-            Value::Array(items) => {
+            Value::Array(items) if !items.is_empty() => {
                 for (index, item) in items.iter().enumerate() {
                     self.visit(item, other.and_then(|other| other.get(index)), schema.item(), is_default);
                 }

@@ -76,7 +76,7 @@ fn scalars(value: &Value, found: &mut Vec<String>) {
     }
 }
 
-/// A short value is hidden only as a whole word, or `1` would be cut out of `v1`.
+/// A short value is hidden only as a whole word, or `1` would be cut out of `v1` and `127.0.0.1`.
 fn hide(message: &str, value: &str) -> String {
     const MARK: &str = "<value>";
     if value.len() >= 8 {
@@ -86,9 +86,11 @@ fn hide(message: &str, value: &str) -> String {
     let mut done = 0;
     for (start, _) in message.match_indices(value) {
         let end = start + value.len();
-        let joined =
-            message[..start].ends_with(char::is_alphanumeric) || message[end..].starts_with(char::is_alphanumeric);
-        if !joined {
+        let (before, after) = (&message[..start], &message[end..]);
+        let is_in_word = before.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric);
+        let is_in_address = before.strip_suffix('.').is_some_and(|before| before.ends_with(char::is_numeric))
+            || after.strip_prefix('.').is_some_and(|after| after.starts_with(char::is_numeric));
+        if !is_in_word && !is_in_address {
             hidden += &message[done..start];
             hidden += MARK;
             done = end;

@@ -79,6 +79,17 @@ pub fn server_ratchets(git_version: &str) -> bool {
     matches!((numbers.next(), numbers.next()), (Some(Ok(major)), Some(Ok(minor))) if (major, minor) >= (1, 30))
 }
 
+/// The rule for a custom object's name, if this breaks it. An empty name is generated, and Flux fills in `${…}`.
+pub fn bad_name(name: &str) -> Option<BrokenRule> {
+    let is_label = |label: &str| {
+        label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+            && !label.is_empty()
+            && label.trim_matches('-') == label
+    };
+    let is_valid = name.is_empty() || name.contains("${") || (name.len() <= 253 && name.split('.').all(is_label));
+    (!is_valid).then(|| BrokenRule::new("metadata.name", "a lowercase RFC 1123 subdomain", Ratcheting::Never))
+}
+
 /// The write that an object is judged for.
 #[derive(Clone, Copy, PartialEq)]
 enum Write {
