@@ -48,6 +48,7 @@ impl Move<'_> {
         let mut value = self.written.clone();
         value["apiVersion"] = self.api_version(self.to).into();
         self.new_schema().prune(&mut value);
+        trim::keep_directives(self.written, &mut value);
         let differences = loss::compare(self.old_view(), &value, Through::Pruning);
         // In a cluster, Go clients leave zeros everywhere. In a file, someone meant that `false`.
         let (dropped, zeros): (BTreeSet<_>, BTreeSet<_>) = differences
@@ -111,20 +112,33 @@ impl Move<'_> {
         webhooks: &Webhooks,
         webhook: &Webhook,
     ) -> Result<Candidate, Problem> {
-        let value = trim::trim(self.written, answers, self.new_schema(), keep);
-        let two_views = loss::between_versions(self.old_view(), View { value: &value, schema: self.new_schema() });
+        let mut value = trim::trim(self.written, answers, self.new_schema(), keep);
+        trim::keep_directives(self.written, &mut value);
+        let two_views = self.differences(&value, self.new_schema());
         let mut lost = paths(&two_views);
         if !loss::compare(self.old_view(), &value, Through::Pruning).lost.is_empty() {
             // Some webhooks convert one way only. Then each value must be found again in the new version.
             let stored = self.new_schema().stored(&value);
             if let Answer::Converted(back) = webhooks.convert(webhook, &stored, &self.api_version(self.from)).await? {
-                lost =
-                    paths(&loss::between_versions(self.old_view(), View { value: &back, schema: self.old_schema() }));
+                lost = paths(&self.differences(&back, self.old_schema()));
             }
         }
-        let is_dropped = |why| matches!(why, Harmless::Zero | Harmless::OldDefault | Harmless::Status);
+        let has_kept_zeros = trim::zeros(&value).len() >= trim::zeros(self.written).len();
+        let is_dropped =
+            |why| matches!(why, Harmless::OldDefault | Harmless::Status) || (why == Harmless::Zero && !has_kept_zeros);
         let dropped = two_views.harmless.into_iter().filter(|(_, why)| is_dropped(*why)).map(|(at, _)| at).collect();
+        // In a patch, a null deletes its field. No webhook tells where it should go.
+        let kept = trim::zeros(&value);
+        let nulls = trim::zeros(self.written).into_iter().filter(|zero| zero.1.is_null() && !kept.contains(zero));
+        lost.extend(nulls.map(|(at, _)| at).filter(|at| !at.ends_with("metadata.creationTimestamp")));
         Ok(Candidate { value, lost, dropped })
+    }
+
+    /// Between the file as it was, and what a cluster would make of `value` under this schema.
+    fn differences(&self, value: &Value, schema: &Schema) -> Differences {
+        let mut stored = schema.stored(value);
+        trim::keep_directives(self.written, &mut stored);
+        loss::compare(self.old_view(), &stored, Through::OneWay(schema))
     }
 
     /// `in_cluster` is what the cluster makes of the file as it was.

@@ -49,7 +49,9 @@ pub enum Problem {
     NoAccess { webhook: String, cause: String },
     #[error("needs its conversion webhook ({0}), which only a cluster can reach. Run this again without --crds")]
     NeedsCluster(String),
-    #[error("cannot be edited safely, as when an anchor or a merge key shares what must change. Convert it by hand")]
+    #[error(
+        "cannot be edited safely, as when an anchor, a merge key or a typed list shares what must change. Convert it by hand"
+    )]
     NotEditable,
     #[error("is in a Helm template, which cannot be converted. Move it to {to} by hand")]
     Template { to: String },

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use regex::Regex;
 use serde_saphyr::granit_parser::Event;
 
 use super::crds::{Crds, Selection};
@@ -102,27 +103,29 @@ impl<'a> Moving<'a> {
 
     /// A CRD that this selects, if it will select none of them once their objects have moved.
     fn selected(&self, group: Option<&str>, version: &str, kind: Option<&str>) -> Option<(&'a Crd, &'a str)> {
-        // A version may be a pattern. With no group, `v1` is most likely a built-in kind's.
-        if !version.chars().all(|c| c.is_ascii_alphanumeric()) {
-            return None;
-        }
+        // With no group, `v1` is most likely a built-in kind's.
         let is_meant = |crd: &Crd| match group {
-            Some(group) => group == crd.group && kind.is_none_or(|kind| kind == crd.names.kind),
-            None => kind == Some(&crd.names.kind) && (version != "v1" || crd.version(version).is_some()),
+            Some(group) => matches(group, &crd.group) && kind.is_none_or(|kind| matches(kind, &crd.names.kind)),
+            None => {
+                kind.is_some_and(|kind| matches(kind, &crd.names.kind))
+                    && (version != "v1" || crd.version(version).is_some())
+            }
         };
         let meant: Vec<_> = self.0.iter().copied().filter(|(crd, _)| is_meant(crd)).collect();
-        meant.first().copied().filter(|_| meant.iter().all(|(_, to)| *to != version))
+        meant.first().copied().filter(|_| meant.iter().all(|(_, to)| !matches(version, to)))
     }
 
-    /// Goes by the `apiVersion` and `kind` lines of each document, for text that need not be valid YAML.
+    /// Goes by the `apiVersion` and `kind` lines that share a document and a column, for text that need not be valid YAML.
     fn in_lines(&self, text: &str) -> Vec<(u64, &'a Crd, &'a str)> {
         let lines: Vec<(u64, &str)> = (1..).zip(text.lines()).collect();
         let mut found = Vec::new();
         for document in lines.split(|(_, line)| line.starts_with("---")) {
             let values = |key: &'static str| {
                 document.iter().filter_map(move |(number, line)| {
-                    let value = line.trim_start_matches('\u{feff}').strip_prefix(key)?.split(" #").next()?;
-                    Some((*number, value.trim().trim_matches(['"', '\''])))
+                    let line = line.trim_start_matches('\u{feff}');
+                    let field = line.trim_start_matches([' ', '-']);
+                    let value = field.strip_prefix(key)?.split(" #").next()?;
+                    Some((*number, line.len() - field.len(), value.trim().trim_matches(['"', '\''])))
                 })
             };
             for &(crd, to) in &self.0 {
@@ -131,15 +134,21 @@ impl<'a> Moving<'a> {
                     // The group is computed. A kind as common as Ingress is left to the group's name in the text.
                     _ => api_version.contains("{{") && (text.contains(&crd.group) || !is_common(&crd.names.kind)),
                 };
-                if values("kind:").any(|(_, kind)| kind == crd.names.kind) {
-                    found.extend(
-                        values("apiVersion:").filter(|(_, value)| is_stale(value)).map(|(line, _)| (line, crd, to)),
-                    );
-                }
+                let is_of_kind = |column| values("kind:").any(|(_, at, kind)| at == column && kind == crd.names.kind);
+                let stale = values("apiVersion:").filter(|(_, column, value)| is_stale(value) && is_of_kind(*column));
+                found.extend(stale.map(|(line, ..)| (line, crd, to)));
             }
         }
         found
     }
+}
+
+/// To kustomize, each part of a selector is a regular expression.
+fn matches(pattern: &str, text: &str) -> bool {
+    if pattern.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c)) {
+        return pattern == text;
+    }
+    Regex::new(&format!("^(?:{pattern})$")).is_ok_and(|pattern| pattern.is_match(text))
 }
 
 /// Built-in kinds whose apiVersion charts compute, and whose names CRDs also use.
@@ -173,6 +182,8 @@ mod tests {
             ("patches:\n- patch: \"apiVersion: a.io/v1beta1\\nkind: Widget\"", Some("InlinePatch")),
             ("spec:\n  checks: [{apiVersion: a.io/v1beta1, kind: Widget}]", Some("Reference")),
             ("patches:\n- target: {group: a.io, version: v2, kind: Widget}", None),
+            ("patches:\n- target: {group: a.io, version: v1beta.*}", Some("PatchTarget")),
+            ("patches:\n- target: {version: v1beta1, kind: Widget|Gadget}", Some("PatchTarget")),
             ("patches:\n- target: {group: a.io, version: v.*}", None),
             ("patches:\n- target: {group: b.io, version: v1beta1, kind: Widget}", None),
             ("patches:\n- target: {kind: Widget}", None),
@@ -198,9 +209,13 @@ mod tests {
             ("b.io/v1beta1", "Widget", false),
             ("a.io/v1beta1", "Gadget", false),
         ] {
-            let text = format!("{{{{- if .Values.on }}}}\napiVersion: {api_version}\nkind: {kind}\n{{{{- end }}}}\n");
-            let found = Moving(vec![(&widgets(), "v2")]).in_template(&text);
-            assert_eq!(found.first().and_then(|problem| problem.line), is_named.then_some(2), "{text}");
+            for (first, next) in [("", ""), ("  ", "  "), ("- ", "  ")] {
+                let text = format!(
+                    "{{{{- range .Values.all }}}}\n{first}apiVersion: {api_version}\n{next}kind: {kind}\n{{{{- end }}}}\n"
+                );
+                let found = Moving(vec![(&widgets(), "v2")]).in_template(&text);
+                assert_eq!(found.first().and_then(|problem| problem.line), is_named.then_some(2), "{text}");
+            }
         }
     }
 }

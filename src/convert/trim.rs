@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
+use crate::model::path;
 use crate::model::respell::is_same_value;
 use crate::model::schema::Schema;
 
@@ -124,6 +125,14 @@ impl Trimmer {
                 kept.insert(key.clone(), written.clone());
             }
         }
+        // The same goes for one that has moved here: only the answer without zeros shows it.
+        for (key, probe) in at.without_zeros.flatten().and_then(Value::as_object).into_iter().flatten() {
+            let zero =
+                [false.into(), 0.into(), "".into()].into_iter().find(|zero| non_zero(zero).as_ref() == Some(probe));
+            if let Some(zero) = zero.filter(|_| !fields.contains_key(key) && at.schema.field(key).is_some()) {
+                kept.entry(key).or_insert(zero);
+            }
+        }
         if kept.is_empty() && at.written.is_none() && !self.claim(&Value::Object(Map::new())) {
             return None;
         }
@@ -183,6 +192,43 @@ pub fn without_zeros(object: &Value, written: Option<&Value>) -> Value {
             items.iter().enumerate().map(|(index, value)| without_zeros(value, item(index))).collect()
         }
         scalar => non_zero(scalar).unwrap_or_else(|| scalar.clone()),
+    }
+}
+
+/// The scalars outside `metadata` and `status` that are zeros or null, with their paths.
+pub fn zeros(object: &Value) -> Vec<(String, &Value)> {
+    fn find<'a>(at: String, value: &'a Value, found: &mut Vec<(String, &'a Value)>) {
+        match value {
+            _ if at == "metadata" || at == "status" => {}
+            Value::Object(fields) => fields.iter().for_each(|(key, field)| find(path::field(&at, key), field, found)),
+            Value::Array(items) => items.iter().for_each(|item| find(path::item(&at), item, found)),
+            _ if is_zero(value) => found.push((at, value)),
+            _ => {}
+        }
+    }
+    let mut found = Vec::new();
+    find(String::new(), object, &mut found);
+    found
+}
+
+/// Copies a patch's directives, such as `$patch: delete`, which no schema and no webhook knows.
+pub fn keep_directives(written: &Value, value: &mut Value) {
+    match (written, value) {
+        (Value::Object(written), Value::Object(fields)) => {
+            for (key, field) in written {
+                match fields.get_mut(key) {
+                    Some(converted) => keep_directives(field, converted),
+                    None if ["$patch", "$retainKeys"].contains(&key.as_str()) => {
+                        drop(fields.insert(key.clone(), field.clone()))
+                    }
+                    None => {}
+                }
+            }
+        }
+        (Value::Array(written), Value::Array(items)) => {
+            written.iter().zip(items).for_each(|(written, item)| keep_directives(written, item))
+        }
+        _ => {}
     }
 }
 

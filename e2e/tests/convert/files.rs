@@ -131,3 +131,12 @@ fn bad_usage_and_broken_files_exit_with_2() {
     }
     assert_eq!(read(&git, "w.yaml"), manifest(GROUP));
 }
+
+#[test]
+fn a_kustomization_is_read_under_each_of_its_names() {
+    for name in ["kustomization.yaml", "kustomization.yml", "Kustomization"] {
+        let git = Scratch::new();
+        git.write(name, format!("patches:\n- target: {{group: example.com, version: {OLD}}}\n  path: size.yaml\n"));
+        offline(&git, Crd::widgets("example.com").store(NEW), ".").exits(1).says("a patch's target");
+    }
+}

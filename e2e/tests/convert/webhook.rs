@@ -149,3 +149,26 @@ fn a_webhook_that_fails_is_down_or_is_not_trusted_changes_nothing() {
     down.exits(1).says(&webhook.url());
     assert_eq!(after, manifest(GROUP));
 }
+
+#[test]
+fn a_zero_or_a_directive_is_kept_and_a_null_that_cannot_follow_is_refused() {
+    let webhook = Webhook::conversion(|object, version| {
+        rename(object, version);
+        object["spec"]
+            .as_object_mut()
+            .into_iter()
+            .for_each(|spec| spec.retain(|key, value| *value != 0 && !key.starts_with('$')));
+        Ok(())
+    });
+    let (git, mut crd) = (Scratch::new(), Crd::widgets(GROUP));
+    renamed(&mut crd, &webhook);
+    for (written, converted) in [("size: 0", "replicas: 0"), ("$patch: delete", "$patch: delete")] {
+        git.write("w.yaml", manifest(GROUP).replace("size: 3", written));
+
+        offline(&git, &crd, "w.yaml").success().never_says("loses");
+
+        assert_eq!(read(&git, "w.yaml"), expected(GROUP).replace("replicas: 3", converted));
+    }
+    git.write("w.yaml", manifest(GROUP).replace("size: 3", "size: null"));
+    offline(&git, &crd, "w.yaml").exits(1).says("would lose spec.size");
+}
