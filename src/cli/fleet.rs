@@ -25,7 +25,7 @@ pub struct Outcome {
     pub checked: Option<Checked>,
     pub steps: Option<Vec<String>>,
     pub reports: Option<Vec<Report>>,
-    /// For stderr, after the rest.
+    /// For stderr. It comes first, so that the output ends with the verdict.
     pub note: Option<String>,
 }
 
@@ -38,8 +38,8 @@ pub async fn run(
 ) -> Result<Exit, Error> {
     let Some(contexts) = global.fleet()? else {
         let outcome = command(global, Cutoff::new(timeout)?).await?;
-        print_one(global.output, invocation, &outcome)?;
         outcome.note.iter().for_each(|note| output::note(note));
+        print_one(global.output, invocation, &outcome)?;
         return Ok(outcome.exit);
     };
     // All listen from the start, so that a signal also reaches a cluster that is still waiting for its turn.
@@ -55,10 +55,10 @@ pub async fn run(
 
     let mut invocation = invocation.clone();
     invocation.cluster.contexts.clone_from(&contexts);
-    print_all(global.output, &invocation, &results)?;
     for (context, result) in &results {
         result.iter().flat_map(|outcome| &outcome.note).for_each(|note| global.member(context).note(note));
     }
+    print_all(global.output, &invocation, &results)?;
     Ok(results.iter().map(|(_, result)| exit(result)).max().unwrap_or_default())
 }
 

@@ -33,7 +33,11 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
         let engine = cutoff.race(args.run.engine.start(global)).await??;
         let release = cutoff.race(args.release.for_cluster(early.as_ref(), &engine.cluster, global)).await??;
         let options = args.run.options(global, BTreeSet::new())?;
-        let check = CheckOptions { migrates_all: options.force, ..args.release.options(options.accepted.clone()) };
+        let check = CheckOptions {
+            migrates_all: options.force,
+            repairs_references: repair.repairs_references,
+            ..args.release.options(options.accepted.clone())
+        };
         let session = Session::new(&engine, global, args.run.keyboard(args.release.reads_stdin()));
         let prepared =
             cutoff.race_edits(upgrade::prepare(&engine, &release, (&check, repair, &options), &session)).await??;

@@ -158,7 +158,11 @@ impl ReleaseArgs {
             let is_named = self.targets.are_named() && !self.deprecated;
             (!versions.is_empty()).then(|| (crd.name.clone(), Retirement { versions, is_named }))
         };
-        Ok(Release::retiring(targets.iter().filter_map(Target::crd).filter_map(retirement)))
+        let release = Release::retiring(targets.iter().filter_map(Target::crd).filter_map(retirement));
+        if self.deprecated && release.crds.is_empty() {
+            global.note("None of these CRDs marks a version as deprecated.");
+        }
+        Ok(release)
     }
 
     pub fn options(&self, accepted: AcceptedLoss) -> CheckOptions {

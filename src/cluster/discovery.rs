@@ -104,7 +104,9 @@ async fn resources(cluster: &Cluster, group: &str, version: &str) -> Result<Opti
     // Many a cluster has an aggregated API that has been down for months.
     request.outlasts_outage = false;
     match cluster.send(&request).await {
-        Err(ApiError { kind: Kind::Unavailable | Kind::NotServed, .. }) => Ok(None),
+        Err(ApiError { kind: Kind::Unavailable, .. }) => Ok(None),
+        // It has gone since the groups were listed.
+        Err(ApiError { kind: Kind::NotServed, .. }) => Ok(Some(ResourceList { resources: None })),
         other => other?.json().map(Some),
     }
 }

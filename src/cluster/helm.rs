@@ -9,7 +9,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::{Cluster, Pager, PatchKind, Request};
@@ -66,6 +66,20 @@ pub struct Record {
     pub chart: Option<RecordChart>,
     /// The values that the user gave.
     pub config: Value,
+    hooks: Option<Vec<Value>>,
+}
+
+impl Record {
+    /// The manifests of the hooks that an uninstall takes from this record. An upgrade takes the new chart's.
+    pub fn uninstall_hooks(&mut self) -> impl Iterator<Item = &mut String> {
+        let is_for_uninstall = |hook: &&mut Value| {
+            hook["events"].as_array().into_iter().flatten().any(|event| event == "pre-delete" || event == "post-delete")
+        };
+        self.hooks.iter_mut().flatten().filter(is_for_uninstall).filter_map(|hook| match hook.get_mut("manifest") {
+            Some(Value::String(manifest)) => Some(manifest),
+            _ => None,
+        })
+    }
 }
 
 #[derive(Deserialize)]
@@ -76,9 +90,10 @@ pub struct RecordChart {
 /// What was read of the revision that an upgrade would start from.
 pub struct Current<T> {
     pub read: T,
+    /// Of the last revision, if that is a later one which failed. An uninstall goes by it.
+    pub newer: Option<T>,
     /// Whether Helm is in the middle of an operation on the release, or was killed in one.
     pub is_pending: bool,
-    rank: (bool, u64),
 }
 
 /// Every release of one driver, in one namespace or in all. Only what `read` returns of a revision is kept.
@@ -90,8 +105,8 @@ pub async fn releases<T>(
 ) -> Result<BTreeMap<Location, Current<T>>, ApiError> {
     let list = Request::get(driver.collection(namespace))
         .query("labelSelector", "owner=helm,status notin (superseded,uninstalled)");
-    let mut found: BTreeMap<Location, Current<T>> = BTreeMap::new();
-    let mut latest: BTreeMap<Location, (u64, bool)> = BTreeMap::new();
+    // By release, the last revision that is deployed, and the last that is not.
+    let mut last: BTreeMap<Location, [Option<Numbered<T>>; 2]> = BTreeMap::new();
     let mut pager = Pager::new(cluster, None);
     while let Some(page) = pager.next(&list).await? {
         for object in page.parsed(serde_json::from_slice::<Value>) {
@@ -99,19 +114,27 @@ pub async fn releases<T>(
             if !revision.object["data"]["release"].is_string() {
                 continue;
             }
-            let (location, number) = (revision.location(), revision.label("version").parse().unwrap_or(0));
-            let last = latest.entry(location.clone()).or_default();
-            *last = (*last).max((number, revision.label("status").starts_with("pending")));
-            let rank = (revision.label("status") == "deployed", number);
-            if found.get(&location).is_none_or(|best| rank > best.rank) {
-                found.insert(location, Current { read: read(revision), is_pending: false, rank });
+            let (number, status) = (revision.label("version").parse().unwrap_or(0), revision.label("status"));
+            let [deployed, other] = last.entry(revision.location()).or_default();
+            let slot = if status == "deployed" { deployed } else { other };
+            if slot.as_ref().is_none_or(|kept| number > kept.number) {
+                *slot = Some(Numbered { number, is_pending: status.starts_with("pending"), read: read(revision) });
             }
         }
     }
-    for (location, current) in &mut found {
-        current.is_pending = latest.get(location).is_some_and(|(_, is_pending)| *is_pending);
-    }
-    Ok(found)
+    let current = |[deployed, other]: [Option<Numbered<T>>; 2]| {
+        let other = other.filter(|other| deployed.as_ref().is_none_or(|deployed| other.number > deployed.number));
+        let is_pending = other.as_ref().is_some_and(|other| other.is_pending);
+        let mut reads = deployed.into_iter().chain(other).map(|revision| revision.read);
+        Some(Current { read: reads.next()?, newer: reads.next(), is_pending })
+    };
+    Ok(last.into_iter().filter_map(|(location, revisions)| Some((location, current(revisions)?))).collect())
+}
+
+struct Numbered<T> {
+    number: u64,
+    is_pending: bool,
+    read: T,
 }
 
 impl Revision {
@@ -160,19 +183,22 @@ impl Revision {
         if self.driver == Driver::Secret { 2 } else { 1 }
     }
 
-    fn encode_with(&self, manifest: &str) -> Option<String> {
+    fn encode_with(&self, edited: &Record) -> Option<String> {
         // Raw, so that no number among the user's values is respelled.
         let mut record: BTreeMap<String, Box<RawValue>> = self.decode()?;
-        record.insert("manifest".to_owned(), serde_json::value::to_raw_value(manifest).ok()?);
+        record.insert("manifest".to_owned(), to_raw_value(&edited.manifest).ok()?);
+        if let Some(hooks) = &edited.hooks {
+            record.insert("hooks".to_owned(), to_raw_value(hooks).ok()?);
+        }
         let mut packer = GzEncoder::new(Vec::new(), Compression::best());
         packer.write_all(&serde_json::to_vec(&record).ok()?).ok()?;
         let once = BASE64_STANDARD.encode(packer.finish().ok()?);
         Some((1..self.encodings()).fold(once, |payload, _| BASE64_STANDARD.encode(payload)))
     }
 
-    /// Replaces the record's manifest, on the condition that the revision is still as it was read.
-    pub async fn set_manifest(&self, cluster: &Cluster, manifest: &str, dry_run: bool) -> Result<(), ApiError> {
-        let payload = self.encode_with(manifest).ok_or_else(|| self.garbled())?;
+    /// Replaces the record's manifest and hooks, on the condition that the revision is still as it was read.
+    pub async fn set_manifests(&self, cluster: &Cluster, edited: &Record, dry_run: bool) -> Result<(), ApiError> {
+        let payload = self.encode_with(edited).ok_or_else(|| self.garbled())?;
         let patch =
             json!({"metadata": {"resourceVersion": self.metadata("resourceVersion")}, "data": {"release": payload}});
         let path = self.driver.collection(Some(self.metadata("namespace"))).into_iter().chain([self.metadata("name")]);

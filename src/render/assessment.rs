@@ -7,8 +7,8 @@ use super::words;
 use crate::model::text::{count, list, shell_word};
 use crate::upgrade::Checked;
 use crate::upgrade::facts::Gap;
-use crate::upgrade::finding::{Code, Finding, Severity};
-use crate::upgrade::plan::Repair;
+use crate::upgrade::finding::{Cause, Code, Finding, Severity};
+use crate::upgrade::plan::{self, Repair};
 
 pub struct Entry<'a> {
     pub finding: &'a Finding,
@@ -83,6 +83,8 @@ impl<'a> Assessment<'a> {
         let invocation = commands.invocation;
         let former = invocation.former.iter().map(|path| format!("--from {}", shell_word(path)));
         let same: Vec<_> = former.chain(invocation.is_installed.then(|| "--installed".to_owned())).collect();
+        let is_pending =
+            |finding: &Finding| matches!(&finding.cause, Cause::HelmReleaseStale { stored, .. } if stored.is_pending);
         let by_hand = self.standing().filter(|finding| finding.is_blocker() && Repair::of(finding).is_none());
         let by_hand: BTreeSet<_> = by_hand.map(|finding| finding.code().to_string()).collect();
         let is_for_prepare =
@@ -90,12 +92,29 @@ impl<'a> Assessment<'a> {
         Some(if !by_hand.is_empty() {
             commands.check(&format!("follow the fix of {}, then check again", list(by_hand, 10)), &same)
         } else if self.standing().any(is_for_prepare) {
-            commands.prepare()
+            let needs_repair =
+                |loss: &Finding| self.standing().any(|other| other.resource == loss.resource && is_for_prepare(other));
+            match self
+                .entries
+                .iter()
+                .map(|entry| entry.finding)
+                .find(|loss| plan::loses_values(loss) && needs_repair(loss))
+            {
+                Some(loss) => commands.accept(
+                    "prepare heeds DataLoss even if it is ignored. Move the values, or accept their loss",
+                    loss,
+                ),
+                None => commands.prepare(),
+            }
+        } else if self.standing().any(is_pending) {
+            commands.check("follow the fix of HelmReleaseStale, then check again", &same)
         } else if !self.unchecked.is_empty() {
             commands.check(&format!("see to {}, then check again", list(&self.unchecked, 10)), &same)
         } else if !invocation.former.is_empty() {
             commands.check("before the install, check each cluster", &[])
-        } else if invocation.is_installed {
+        } else if invocation.is_installed
+            || (self.crds == 0 && self.skipped.get(&Code::CrdRemoved) == Some(&&Gap::NoRelease))
+        {
             return None;
         } else if self.skipped.get(&Code::CrdRemoved) == Some(&&Gap::NoRelease) {
             Fix::by_hand("when you have the release that drops it, check that with -f or --chart")

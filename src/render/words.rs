@@ -61,7 +61,7 @@ pub fn message(finding: &Finding) -> String {
             )
         }
         Cause::FieldsRemoved => {
-            format!("the release removes {paths}. An object that holds a value there would lose it")
+            format!("the release removes or narrows {paths}. An object that holds a value there could lose it")
         }
         Cause::StoredSchemaCut { version, .. } => format!(
             "the release keeps {version} but cuts its schema, while objects may still be stored at it. They would lose {paths} as \
@@ -100,6 +100,11 @@ pub fn message(finding: &Finding) -> String {
             format!("the installed CRD cannot be read at {version}: {cause}")
         }
         Cause::ApplyRefused { methods, refusal, .. } => refusal::message(methods, refusal),
+        Cause::OwnedByOtherRelease { namespace, name } => {
+            format!(
+                "the CRD belongs to the Helm release {namespace}/{name}, so Helm refuses it (\"invalid ownership metadata\")"
+            )
+        }
         Cause::NotOwnedByHelm => {
             "this Helm release does not own the CRD. In the chart's crds/, `helm upgrade` skips it. Among its \
              templates, Helm refuses it (\"invalid ownership metadata\")"
@@ -110,6 +115,9 @@ pub fn message(finding: &Finding) -> String {
                 "the API server accepts this CRD but will not serve it, because {other} already has the name {}",
                 list(names, 10)
             )
+        }
+        Cause::NoVersionServed { .. } => {
+            "the release serves no version of this CRD, so its objects cannot be read or deleted".to_owned()
         }
         Cause::NotServed(ServingFault::NotEstablished { said }) if said.is_empty() => {
             "the installed CRD is not Established".to_owned()
@@ -127,7 +135,7 @@ pub fn message(finding: &Finding) -> String {
             refused_writes(refused)
         ),
         Cause::RulesTightened { rules } => {
-            format!("the release has rules that existing objects may break: {}", broken(rules))
+            format!("the release has new rules or defaults, which may not suit existing objects: {}", broken(rules))
         }
         Cause::RulesUnevaluated { rules, .. } => {
             format!("only the API server can evaluate these rules: {}", broken(rules))
@@ -158,8 +166,13 @@ pub fn message(finding: &Finding) -> String {
             manifests.first().map(|first| format!("{} in {}", first.kind, first.api_version)).unwrap_or_default(),
             all_named(manifests)
         ),
-        Cause::KindDefinedTooLate { manifests, .. } => format!(
-            "Helm looks up every kind before it applies this CRD's template, so it fails with {NO_MATCHES} at {}",
+        Cause::KindDefinedTooLate { manifests, is_skipped, .. } => format!(
+            "{}, so it fails with {NO_MATCHES} at {}",
+            if *is_skipped {
+                "`helm upgrade` skips this CRD in the chart's crds/"
+            } else {
+                "Helm looks up every kind before it applies this CRD's template"
+            },
             all_named(manifests)
         ),
         Cause::VersionInUse { version, watches, suspects, writers } => {
@@ -169,11 +182,11 @@ pub fn message(finding: &Finding) -> String {
             )
         }
         Cause::StaleOwnerReferences { repoint, .. } => format!(
-            "the ownerReferences of {objects} name {}. Once that is not served, they are never garbage-collected",
+            "the ownerReferences of {objects} name {}. Without that version, they are never garbage-collected",
             repoint.from
         ),
         Cause::HelmReleaseStale { repoint, stored } => format!(
-            "the stored Helm release {}/{} has a {} at {}, so `helm upgrade` fails on it once that is not served",
+            "the stored Helm release {}/{} names the kind {} at {}. Without that version, Helm fails to upgrade or uninstall it",
             stored.release.namespace, stored.release.name, repoint.kind, repoint.from
         ),
         Cause::AdmissionRuleStale { hook, versions, .. } => {
@@ -243,9 +256,15 @@ pub fn fix(finding: &Finding, commands: &Commands) -> Fix {
         Cause::InstalledWebhookFails { .. } => {
             by_hand("see that the operator's pods are ready, and that the CRD's caBundle signs their certificate")
         }
+        Cause::OwnedByOtherRelease { .. } => by_hand(
+            "leave the CRD out of this release. To move it here, ignore this, and add --take-ownership to `helm upgrade`",
+        ),
         Cause::NotOwnedByHelm => by_hand(
             "for crds/, apply the CRD with kubectl, and check with that --method. For a template, add --take-ownership to `helm upgrade`",
         ),
+        Cause::NoVersionServed { .. } => {
+            by_hand("have the release serve a version, or delete the objects while one is served")
+        }
         Cause::NamesTaken(_) => by_hand("give one of the two CRDs other names, or another group"),
         Cause::NotServed(ServingFault::BadCaBundle) => {
             by_hand("see that whatever injects the certificate, such as cert-manager's cainjector, is running")
@@ -263,6 +282,9 @@ pub fn fix(finding: &Finding, commands: &Commands) -> Fix {
         Cause::KindUndefined { .. } => by_hand(
             "first install what defines that kind, such as the operator's chart of CRDs, or correct the apiVersion",
         ),
+        Cause::KindDefinedTooLate { is_skipped: true, .. } => {
+            by_hand("first apply the CRD yourself, as the warning CrdMissing shows")
+        }
         Cause::KindDefinedTooLate { .. } => {
             by_hand("upgrade in two steps: first without those objects, and then with them")
         }
@@ -323,6 +345,7 @@ pub fn why(gap: &Gap) -> &str {
         Gap::Failed(cause) => &cause.message,
         Gap::NoCluster => "that takes a cluster",
         Gap::PartialRelease => "the input may be a part of the release. If it is all of it, add --release or --prune",
+        Gap::NoOwner => "no installed CRD of the input bears an installer's marks. For a Helm upgrade, add --release",
         Gap::NoRelease => "that takes the release itself",
         Gap::NeedsWebhook => "that takes a conversion webhook which is not installed yet",
         Gap::NotAsked => "nothing depends on it",

@@ -13,7 +13,7 @@ use super::installer::{Installer, Method, Provenance};
 use super::membership::{Marks, ReleaseOwner};
 use super::release::Origin;
 use crate::api::Report;
-use crate::manifest::Place;
+use crate::manifest::{Document, Place};
 use crate::model::crd::Crd;
 use crate::model::object::Identity;
 use crate::model::remedy::Blocker;
@@ -31,6 +31,8 @@ pub enum Gap {
     NoCluster,
     /// The input may be only a part of the release.
     PartialRelease,
+    /// Nothing tells which installed release the input replaces, if any.
+    NoOwner,
     /// Versions are retired, and there is no release to look at.
     NoRelease,
     /// Only a conversion webhook that is not installed yet could tell.
@@ -144,9 +146,30 @@ impl CrdFacts {
         served().find(|name| self.now.serves(name)).or(served().next())
     }
 
+    /// A CRD whose spec has never changed has never had another version.
+    fn may_have_lost_versions(&self, options: &CheckOptions) -> bool {
+        options.looks_back() && self.now.generation != 1
+    }
+
+    pub fn may_have_stale_references(&self, options: &CheckOptions) -> bool {
+        !self.leaving.is_empty() || self.may_have_lost_versions(options)
+    }
+
     /// While a version is served, the garbage collector leaves no child of an owner that is gone.
-    pub fn may_have_children_at(&self, version: &str) -> bool {
-        !self.objects.are_none() || !self.now.serves(version)
+    pub fn may_have_stale_children(&self, options: &CheckOptions) -> bool {
+        self.leaving.iter().any(|version| !self.objects.are_none() || !self.now.serves(version))
+            || self.may_have_lost_versions(options)
+    }
+
+    /// The version that a reference names, if it is to this kind and will not resolve.
+    pub fn stale_version<'a>(
+        &self,
+        (api_version, kind): &'a (String, String),
+        options: &CheckOptions,
+    ) -> Option<&'a str> {
+        let (group, version) = api_version.split_once('/')?;
+        let is_stale = self.leaving.contains(version) || (options.looks_back() && !self.next.serves(version));
+        (group == self.now.group && *kind == self.now.names.kind && is_stale).then_some(version)
     }
 
     /// Whether the objects must be rewritten before the release is installed.
@@ -403,9 +426,10 @@ pub enum ManifestFault {
     },
     /// Neither the release nor the cluster has its kind.
     Undefined,
-    /// It is a Helm template, and only another template of the same chart brings its kind or version.
+    /// It is a Helm template, and only the same chart brings its kind or version.
     DefinedTooLate {
         crd: String,
+        is_in_crds_folder: bool,
     },
     /// Whether the cluster has its kind is not known.
     Unknown(Gap),
@@ -510,6 +534,12 @@ impl ObjectName {
 impl From<&Identity> for ObjectName {
     fn from(id: &Identity) -> Self {
         Self::new(id.namespace.as_deref(), &id.name)
+    }
+}
+
+impl From<&Document> for ObjectName {
+    fn from(document: &Document) -> Self {
+        Self::new(document.namespace.as_deref(), &document.name)
     }
 }
 

@@ -166,7 +166,14 @@ pub enum Cause {
         is_deciding: bool,
     },
     NotOwnedByHelm,
+    OwnedByOtherRelease {
+        namespace: String,
+        name: String,
+    },
 
+    NoVersionServed {
+        has_objects: bool,
+    },
     NamesTaken(Collision),
     NotServed(ServingFault),
 
@@ -202,6 +209,7 @@ pub enum Cause {
     KindDefinedTooLate {
         manifests: Vec<Manifest>,
         is_helm: bool,
+        is_skipped: bool,
     },
 
     VersionInUse {
@@ -297,6 +305,8 @@ impl Cause {
             Self::WebhookFails { .. } | Self::InstalledWebhookFails { .. } => (Code::ConversionUnavailable, Blocker),
             Self::ApplyRefused { is_deciding, .. } => (Code::ApplyRejected, blocks_if(*is_deciding)),
             Self::NotOwnedByHelm => (Code::ApplyRejected, Warning),
+            Self::OwnedByOtherRelease { .. } => (Code::ApplyRejected, Blocker),
+            Self::NoVersionServed { has_objects } => (Code::CrdNotServed, blocks_if(*has_objects)),
             Self::NamesTaken(_) | Self::NotServed(_) => (Code::CrdNotServed, Blocker),
             Self::ObjectsInvalid { refused, .. } => (Code::ObjectsInvalid, blocks_if(*refused == Writes::All)),
             Self::RulesTightened { .. } => (Code::ObjectsInvalid, Warning),

@@ -79,12 +79,12 @@ impl Marks {
         }
     }
 
-    /// For when the installer is not known.
-    pub fn is_kept(&self) -> bool {
-        self.is_kept_from_helm() || self.is_kept_from_flux() || self.is_kept_from_argo()
+    /// For when it is not known which of the two prunes. Neither heeds Helm's mark.
+    pub fn is_kept_from_pruning(&self) -> bool {
+        self.is_kept_from_flux() || self.is_kept_from_argo()
     }
 
-    fn is_kept_from_helm(&self) -> bool {
+    pub fn is_kept_from_helm(&self) -> bool {
         self.annotations[HELM_POLICY] == "keep"
     }
 

@@ -18,8 +18,17 @@ pub struct CheckOptions {
     pub helm_release: Option<(String, String)>,
     /// Every CRD will be migrated, whether the release needs that or not.
     pub migrates_all: bool,
+    /// References will be repaired, also those to a version that went earlier.
+    pub repairs_references: bool,
     pub accepted: AcceptedLoss,
     pub ignored: Vec<Ignore>,
+}
+
+impl CheckOptions {
+    /// Whether references to versions that have gone already are looked for too.
+    pub fn looks_back(&self) -> bool {
+        self.installed || self.repairs_references
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

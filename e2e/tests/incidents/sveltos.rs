@@ -31,6 +31,7 @@ fn its_watch_is_a_warning_and_that_of_the_garbage_collector_is_not() {
     Release::published(plane, "flux/1-old").kubectl(APPLY).success();
     wait_until_in_effect(plane, "flux/1-old");
     Release::published(plane, "flux/objects").kubectl("apply").success();
+    backdate_writes(plane);
     let _collector = plane.controller_manager("garbagecollector", "");
     wait_for_watches(1);
     Release::published(plane, "flux/2-both").kubectl(APPLY).success();
@@ -59,6 +60,21 @@ fn its_watch_is_a_warning_and_that_of_the_garbage_collector_is_not() {
     wait_until("the old Sveltos to fail", || sveltos.get(WATCHED).code == 404);
     assert_stored_as(plane, DROPPED);
     assert_eq!(specs(plane, DROPPED), Vec::from_iter(before.iter().map(|object| object["spec"].clone())));
+}
+
+/// A write of the last day is a warning of its own.
+fn backdate_writes(plane: &Plane) {
+    for crd in crds(DROPPED) {
+        let root = format!("/apis/{}/v1beta2", crd.group());
+        for mut object in plane.api().list(&format!("{root}/{}", crd.plural())) {
+            let (namespace, name) = (text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]));
+            let path = format!("{root}/namespaces/{namespace}/{}/{name}", crd.plural());
+            let mut owners = object["metadata"]["managedFields"].take();
+            // The server passes over a change of the time alone.
+            (owners[0]["manager"], owners[0]["time"]) = ("earlier".into(), "2024-01-01T00:00:00Z".into());
+            plane.api().merge_patch(&path, &json!({"metadata": {"managedFields": owners}})).ok();
+        }
+    }
 }
 
 fn listing(crd: &Crd) -> String {

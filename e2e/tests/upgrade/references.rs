@@ -91,3 +91,41 @@ fn a_child_keeps_all_but_its_reference_even_if_the_repair_is_killed() {
     expected["metadata"]["resourceVersion"] = repaired["metadata"]["resourceVersion"].clone();
     assert_eq!(repaired, expected);
 }
+
+#[test]
+fn a_release_that_the_drop_has_broken_is_found_afterwards_and_can_be_uninstalled() {
+    let (widgets, name) = (current(Plane::shared(), 0), unique("shop"));
+    let mut hook = widgets.object(OLD, 3, json!({"size": 1}));
+    hook["metadata"]["annotations"] = json!({"helm.sh/hook": "pre-delete"});
+    let upgrade = |size: Value| {
+        let chart = Release::new(&widgets.plane, yaml([&widgets.object(OLD, 0, json!({"size": size})), &hook]));
+        chart.helm(3, &format!("upgrade --install --namespace team-0 {name}"))
+    };
+    upgrade(json!(1)).success();
+    upgrade(json!("refused, so that this revision fails")).exits(1);
+    let release = Release::without(&widgets, OLD);
+    release.install().success();
+
+    release.check("--installed").has("warning", "HelmReleaseStale", &[&name, REPAIR]);
+    release.prepare(REPAIR).passes().lacks("HelmReleaseStale");
+
+    widgets.plane.helm(3, &format!("uninstall --namespace team-0 {name}")).run().success();
+    let left: Vec<_> = widgets.records().iter().map(|record| record.json()["metadata"]["name"].take()).collect();
+    assert_eq!(left, ["w3"], "only the hook's object stays");
+}
+
+#[test]
+fn a_child_whose_storage_version_is_unserved_is_not_written() {
+    let owners = current(Plane::shared(), 1);
+    let children = Fixture::install_with(Plane::shared(), |crd| crd.store(NEW).without_field(OLD, "color"));
+    children.create(1);
+    let uid = owners.get(NEW, 0)["metadata"]["uid"].take();
+    let owner = json!({"apiVersion": format!("{}/{OLD}", owners.group), "kind": "Widget", "name": "w0", "uid": uid});
+    children.api().merge_patch(&children.path(NEW, 0), &json!({"metadata": {"ownerReferences": [owner]}})).ok();
+    children.edit(|crd| crd.unserve(NEW));
+    let before = children.records();
+
+    Release::without(&owners, OLD).prepare(REPAIR).exits(1).says("Set served: true on v1");
+
+    assert_eq!(children.records(), before);
+}

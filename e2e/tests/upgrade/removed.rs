@@ -93,3 +93,14 @@ fn kubectl_prunes_an_apply_set_unless_it_is_prepared() {
         assert_eq!(is_deleted(&widgets), !is_prepared);
     }
 }
+
+#[test]
+fn a_crd_with_no_objects_blocks_if_the_chart_would_create_one() {
+    let (widgets, name) = (uninstalled(Plane::shared()), unique("operator"));
+    Release::of(&widgets, |crd| crd).helm(3, &format!("install {name}")).success();
+    let next = Release::new(&widgets.plane, yaml([&widgets.object(OLD, 0, Widgets::spec(0))]));
+
+    let findings = Findings::of(next.as_chart(3, &format!("check -o json --release default/{name}")));
+
+    findings.blocked_by(&["CrdRemoved"]).has("blocker", "CrdRemoved", &["team-0/w0"]);
+}

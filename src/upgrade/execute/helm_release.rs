@@ -9,7 +9,7 @@ use crate::upgrade::stored_manifest;
 
 const MOST_CONFLICTS: usize = 5;
 
-/// Edits the revision that an upgrade starts from. Earlier ones stay as the history that they are.
+/// Edits the revisions that an upgrade and an uninstall start from. Earlier ones stay as the history that they are.
 pub async fn repoint(
     cluster: &Cluster,
     release: &Location,
@@ -24,6 +24,13 @@ pub async fn repoint(
             format!("the Helm release {}/{} was left as it is: {why}", release.namespace, release.name),
         )
     };
+    let (from, to) = (repoint.api_version(&repoint.from), repoint.api_version(to));
+    let edit = |manifest: &mut String| {
+        let edited = stored_manifest::repoint(manifest, &repoint.kind, &from, &to).ok_or_else(|| {
+            failed("its manifest cannot be edited safely. Upgrade it to a chart that uses a newer version")
+        })?;
+        Ok::<_, Blocker>(std::mem::replace(manifest, edited) != *manifest)
+    };
     for _ in 0..MOST_CONFLICTS {
         let keep = |revision: Revision| (revision.location() == *release).then_some(revision);
         let mut releases = helm::releases(cluster, release.driver, Some(&release.namespace), keep).await?;
@@ -31,24 +38,24 @@ pub async fn repoint(
         if current.is_pending {
             return Err(failed("Helm is working on it. Run the command again when that has ended"));
         }
-        let Some(revision) = current.read else { return Ok(()) };
-        let before = revision.record()?.manifest;
-        let after = stored_manifest::repoint(
-            &before,
-            &repoint.kind,
-            &repoint.api_version(&repoint.from),
-            &repoint.api_version(to),
-        )
-        .ok_or_else(|| {
-            failed("its manifest cannot be edited safely. Upgrade it to a chart that uses a newer version")
-        })?;
-        if after == before {
-            return Ok(());
+        let mut has_met_conflict = false;
+        for revision in [current.read, current.newer.flatten()].into_iter().flatten() {
+            let mut record = revision.record()?;
+            let mut is_changed = edit(&mut record.manifest)?;
+            for hook in record.uninstall_hooks() {
+                is_changed |= edit(hook)?;
+            }
+            if !is_changed {
+                continue;
+            }
+            backup.map(|backup| backup.save_now(revision.document(), &[])).transpose()?;
+            match revision.set_manifests(cluster, &record, dry_run).await {
+                Err(error) if error.kind == Kind::Conflict => has_met_conflict = true,
+                outcome => outcome?,
+            }
         }
-        backup.map(|backup| backup.save_now(revision.document(), &[])).transpose()?;
-        match revision.set_manifest(cluster, &after, dry_run).await {
-            Err(error) if error.kind == Kind::Conflict => {}
-            outcome => return Ok(outcome?),
+        if !has_met_conflict {
+            return Ok(());
         }
     }
     Err(failed("something keeps writing it"))

@@ -6,6 +6,7 @@ use serde_json::Value;
 use crate::api::Reason;
 use crate::cluster::{Endpoint, kinds};
 use crate::migrate::{Backup, Engine, each_object};
+use crate::model::crd::Crd;
 use crate::model::object::{Identity, Object};
 use crate::model::owners;
 use crate::model::remedy::Blocker;
@@ -40,16 +41,12 @@ impl Repair<'_> {
         let mut outcome = Ok(());
         for resource in all.resources.iter().filter(|resource| names.contains(&resource.name())) {
             let name = resource.name();
-            let is_custom = crds.iter().any(|crd| crd.name == name);
-            // Any write stores an object anew, and only a migration checks that for loss.
-            if is_custom
-                && !migrated.contains(&*name)
-                && super::Live::require(&self.engine.cluster, &name).await?.crd.needs_migration()
-            {
-                let message =
-                    format!("the ownerReferences of {name} were left as they are: migrate that resource first");
-                outcome = outcome.and(Err(Blocker::new(Reason::NeedsMigration, message)));
-                continue;
+            if crds.iter().any(|crd| crd.name == name) {
+                let crd = super::Live::require(&self.engine.cluster, &name).await?.crd;
+                if let Some(obstacle) = obstacle(&crd, migrated.contains(&*name)) {
+                    outcome = outcome.and(Err(obstacle));
+                    continue;
+                }
             }
             outcome = outcome.and(self.resource(resource).await);
         }
@@ -100,6 +97,21 @@ impl Repair<'_> {
         }
         Ok(())
     }
+}
+
+/// Any write stores an object anew. That is safe only if it goes from the storage version to the storage version.
+fn obstacle(crd: &Crd, will_be_migrated: bool) -> Option<Blocker> {
+    let (reason, way_out) = if !crd.serves(&crd.storage_version) {
+        (
+            Reason::DataLoss,
+            format!("a write through another version could lose values. Set served: true on {}", crd.storage_version),
+        )
+    } else if crd.needs_migration() && !will_be_migrated {
+        (Reason::NeedsMigration, "migrate that resource first".to_owned())
+    } else {
+        return None;
+    };
+    Some(Blocker::new(reason, format!("the ownerReferences of {} were left as they are: {way_out}", crd.name)))
 }
 
 fn without_references(object: &Object) -> Value {

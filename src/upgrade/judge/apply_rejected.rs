@@ -4,15 +4,15 @@ use crate::upgrade::CheckOptions;
 use crate::upgrade::facts::{Apply, CrdFacts, Facts, NewCrd, Refusal};
 use crate::upgrade::finding::{Cause, Code, Finding};
 use crate::upgrade::installer::Method;
+use crate::upgrade::membership::ReleaseOwner;
 use crate::upgrade::release::Part;
 
 pub fn judge(facts: &Facts) -> Vec<Finding> {
     let mut findings: Vec<_> = facts.new_crds.iter().flat_map(|crd| creation(crd, &facts.options)).collect();
     for crd in &facts.crds {
         findings.extend(update(crd, &facts.options));
-        if facts.server.is_some() && is_foreign_to_helm(crd, &facts.options) {
-            findings.push(Finding::new(crd.name(), Cause::NotOwnedByHelm));
-        }
+        let foreign = foreign_to_helm(crd, facts).filter(|_| facts.server.is_some());
+        findings.extend(foreign.map(|cause| Finding::new(crd.name(), cause)));
     }
     findings
 }
@@ -53,16 +53,17 @@ fn stopping(apply: &Apply) -> impl Iterator<Item = &Refusal> {
 }
 
 /// Helm refuses a template whose object exists and is not the release's. A CRD that came from `crds/` is nobody's.
-fn is_foreign_to_helm(crd: &CrdFacts, options: &CheckOptions) -> bool {
-    let Some(origin) = &crd.origin else { return false };
+fn foreign_to_helm(crd: &CrdFacts, Facts { options, owners, .. }: &Facts) -> Option<Cause> {
+    let origin = crd.origin.as_ref()?;
     if options.method != Some(Method::Helm) || origin.is_skipped(options.method) || origin.part == Part::Hook {
-        return false;
+        return None;
     }
-    match (&crd.provenance.helm_release, &options.helm_release) {
-        (Some((_, owner)), asked) => asked.as_ref().is_some_and(|(_, name)| name != owner),
-        (None, _) => {
-            let came_from_crds_folder = crd.provenance.owners.iter().any(|owner| owner.manager.contains("helm"));
-            origin.part == Part::Template || !crd.is_unchanged || !came_from_crds_folder
-        }
-    }
+    let Some((namespace, name)) = crd.provenance.helm_release.clone() else {
+        let came_from_crds_folder = crd.provenance.owners.iter().any(|owner| owner.manager.contains("helm"));
+        let is_refused = origin.part == Part::Template || !crd.is_unchanged || !came_from_crds_folder;
+        return is_refused.then_some(Cause::NotOwnedByHelm);
+    };
+    let owner = ReleaseOwner::Helm { namespace: namespace.clone(), name: name.clone() };
+    (options.helm_release.is_some() && !owners.contains(&owner))
+        .then_some(Cause::OwnedByOtherRelease { namespace, name })
 }

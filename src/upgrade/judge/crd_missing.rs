@@ -47,14 +47,20 @@ fn kinds(facts: &Facts) -> Vec<Finding> {
         findings.push(about_manifests(&resource, manifests, |manifests| Cause::KindUndefined { manifests }));
     }
     let method = facts.options.method;
+    // Only a first install applies a chart's crds/, and then only those that the cluster lacks.
+    let is_skipped =
+        |name: &str| facts.options.helm_release.is_some() || facts.crds.iter().any(|crd| crd.name() == name);
     let too_late = manifests_by(facts, |manifest| match &manifest.fault {
-        ManifestFault::DefinedTooLate { crd } if matches!(method, None | Some(Method::Helm)) => Some(crd.clone()),
+        ManifestFault::DefinedTooLate { crd, is_in_crds_folder } if matches!(method, None | Some(Method::Helm)) => {
+            (!is_in_crds_folder || is_skipped(crd)).then(|| (crd.clone(), *is_in_crds_folder))
+        }
         _ => None,
     });
-    for (crd, manifests) in too_late {
+    for ((crd, is_skipped), manifests) in too_late {
         findings.push(about_manifests(&crd, manifests, |manifests| Cause::KindDefinedTooLate {
             manifests,
             is_helm: method.is_some(),
+            is_skipped,
         }));
     }
     for manifest in facts.manifests.iter().flatten() {

@@ -11,7 +11,7 @@ pub fn judge(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     };
     let mut findings: Vec<_> =
         facts.dependents.helm_uses.found.iter().filter(|stored| stored.crd == crd.name()).map(finding).collect();
-    if !crd.leaving.is_empty() {
+    if crd.may_have_stale_references(&facts.options) {
         findings.extend(
             facts
                 .dependents

@@ -12,7 +12,7 @@ pub fn judge(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     };
     let mut findings: Vec<_> =
         facts.dependents.children.found.iter().filter(|children| children.crd == crd.name()).map(finding).collect();
-    if crd.leaving.iter().any(|version| crd.may_have_children_at(version)) {
+    if crd.may_have_stale_children(&facts.options) {
         findings.extend(
             facts
                 .dependents

@@ -9,6 +9,7 @@ use crate::model::watches::Watches;
 use crate::upgrade::facts::{Facts, Gap, Partial, Refusal, Seen, Watchers};
 use crate::upgrade::finding::{Cause, Code};
 use crate::upgrade::installer::Method;
+use crate::upgrade::membership::ReleaseOwner;
 use crate::upgrade::testing::*;
 use crate::upgrade::{CheckOptions, Checked, Ignore, Release, Retirement};
 
@@ -115,6 +116,7 @@ fn loss() {
             widgets("v1*").spec("v1", "properties", retyped),
             "Blocker DataLoss, Warning ObjectsInvalid",
         ),
+        ("no version is served", widgets("v1*").storing("v1"), legacy(), widgets("v1*!"), "Blocker CrdNotServed"),
         ("a stored version is cut", both("v1alpha1 v1"), legacy(), cut(), "Blocker DataLoss"),
         ("nothing is stored at the cut version", both("v1"), legacy(), cut(), ""),
         (
@@ -303,7 +305,8 @@ fn removed_crds() {
         ("Flux prunes it", [flux("ops"), flux("ops")], plain(), true, "Blocker CrdRemoved", false),
         ("it is another's", [flux("other"), flux("ops")], plain(), true, "", false),
         ("a chart may be a part of what Flux applies", [flux("ops"), flux("ops")], template(), false, "", true),
-        ("the owner is not known", [flux("ops"), ("labels", json!({}))], plain(), true, "Unknown CrdRemoved", true),
+        ("the owner is not known", [flux("ops"), ("labels", json!({}))], plain(), true, "", true),
+        ("the chart may have been renamed", [helm(), ("labels", json!({}))], template(), false, "", true),
     ];
     for (name, marks, next, prunes, expected, is_skipped) in cases {
         let installed = [widgets("v1*"), gadgets()].into_iter().zip(marks);
@@ -316,6 +319,77 @@ fn removed_crds() {
             (expected, is_skipped),
             "{name}"
         );
+    }
+}
+
+#[test]
+fn offline_only_the_mark_of_the_installer_keeps_a_crd() {
+    let gadgets = || widgets("v1*").named("gadgets", "Gadget").0;
+    let (dropped, moved) =
+        (|| chart(&[("templates/g.yaml", gadgets())]), || chart(&[("crds/w.yaml", widgets("v1*").0)]));
+    let (helm, flux) =
+        (json!({"helm.sh/resource-policy": "keep"}), json!({"kustomize.toolkit.fluxcd.io/prune": "disabled"}));
+    let cases = [
+        (&helm, dropped(), false, ""),
+        (&helm, dropped(), true, "Blocker CrdRemoved"),
+        (&flux, dropped(), false, "Blocker CrdRemoved"),
+        (&flux, dropped(), true, ""),
+        (&flux, moved(), true, "Blocker CrdRemoved"),
+        (&helm, moved(), true, ""),
+    ];
+    for (index, (marks, next, prunes, expected)) in cases.into_iter().enumerate() {
+        let former = [widgets("v1*").set("/metadata", "annotations", marks.clone()).0, widget("v1", "w", json!({}))];
+        let checked = offline(&former, &next, &CheckOptions { prunes, ..CheckOptions::default() });
+        assert_eq!(codes(&checked), expected, "case {index}");
+    }
+}
+
+fn upgrading(namespace: &str) -> CheckOptions {
+    let helm_release = Some((namespace.to_owned(), "op".to_owned()));
+    CheckOptions { method: Some(Method::Helm), helm_release, ..CheckOptions::default() }
+}
+
+#[test]
+fn a_helm_release_is_told_by_its_namespace_too() {
+    let marks = json!({"meta.helm.sh/release-name": "op", "meta.helm.sh/release-namespace": "a"});
+    let cluster = [widgets("v1*").storing("v1").set("/metadata", "annotations", marks).0];
+    let next = chart(&[("templates/w.yaml", widgets("v1*").0)]);
+    for (namespace, expected) in [("a", ""), ("b", "Blocker ApplyRejected")] {
+        let owner = ReleaseOwner::Helm { namespace: namespace.to_owned(), name: "op".to_owned() };
+        let checked = live(&cluster, &next, &upgrading(namespace), |facts| facts.owners = BTreeSet::from([owner]));
+        assert_eq!(codes(&checked), expected);
+    }
+}
+
+#[test]
+fn only_a_first_install_brings_the_kind_of_a_template_from_the_crds_folder() {
+    let next = chart(&[("crds/w.yaml", widgets("v1*").0), ("templates/w.yaml", widget("v1", "w", json!({})))]);
+    let first = CheckOptions { helm_release: None, ..upgrading("a") };
+    for (options, expected) in
+        [(first, "Warning CrdMissing"), (upgrading("a"), "Blocker CrdMissing, Warning CrdMissing")]
+    {
+        assert_eq!(codes(&live(&[], &next, &options, |_| {})), expected);
+    }
+}
+
+#[test]
+fn an_installed_release_is_held_against_the_objects_too() {
+    let rule = json!([{"rule": "self.spec.size >= 2"}]);
+    let crd = widgets("v1*").set("/spec/versions/0/schema/openAPIV3Schema", "x-kubernetes-validations", rule);
+    let (next, options) =
+        (release(std::slice::from_ref(&crd.0)), CheckOptions { installed: true, ..CheckOptions::default() });
+    for (size, expected) in [(1, "Blocker ObjectsInvalid"), (2, "")] {
+        let cluster = [crd.clone().storing("v1").0, widget("v1", "w", json!({"size": size}))];
+        assert_eq!(codes(&live(&cluster, &next, &options, |_| {})), expected);
+    }
+}
+
+#[test]
+fn a_manifest_needs_a_name_that_the_server_takes() {
+    for (name, is_valid) in [("a-1.b", true), ("${name}-a", true), ("Bad_Name", false), ("a-", false), ("a..b", false)]
+    {
+        let checked = judged(&[widgets("v1*").storing("v1").0], &[widgets("v1*").0, widget("v1", name, json!({}))]);
+        assert_eq!(codes(&checked), if is_valid { "" } else { "Blocker ManifestInvalid" }, "{name}");
     }
 }
 
@@ -389,6 +463,12 @@ fn admission_rules() {
         (webhook(json!([rule("*", "widgets")])), None, ""),
         (webhook(json!([rule("v1alpha1", "gadgets")])), None, ""),
         (webhook(json!([rule("v1alpha1", "widgets"), rule("v1", "widgets")])), None, ""),
+        (
+            webhook(json!([rule("v1alpha1", "widgets"), rule("v1", "widgets/status")])),
+            None,
+            "Warning AdmissionRuleStale",
+        ),
+        (webhook(json!([rule("v1alpha1", "widgets/status"), rule("v1", "*/*")])), None, ""),
         (stale(), Some(webhook(json!([rule("v1", "widgets")]))), ""),
     ];
     for (index, (installed, replacement, expected)) in cases.into_iter().enumerate() {

@@ -19,20 +19,8 @@ use crate::upgrade::facts::{Children, CrdFacts, Gap, ObjectName, Objects, Partia
 use crate::upgrade::owner_references;
 
 pub async fn survey(survey: &Survey<'_>, crds: &[CrdFacts]) -> Result<Partial<Children>, Blocker> {
-    // By the apiVersion and kind that a reference would name.
-    let mut by_owner = BTreeMap::new();
-    for crd in crds {
-        for version in crd.leaving.iter().filter(|version| crd.may_have_children_at(version)) {
-            let none = Children {
-                crd: crd.name().to_owned(),
-                version: version.clone(),
-                objects: Objects::default(),
-                resources: BTreeSet::new(),
-            };
-            by_owner.insert((format!("{}/{version}", crd.now.group), crd.now.names.kind.clone()), none);
-        }
-    }
-    if by_owner.is_empty() {
+    let owners: Vec<_> = crds.iter().filter(|crd| crd.may_have_stale_children(survey.options)).collect();
+    if owners.is_empty() {
         return Ok(Partial::default());
     }
     let live: Vec<_> = survey.live.values().map(|live| &live.crd).collect();
@@ -41,11 +29,20 @@ pub async fn survey(survey: &Survey<'_>, crds: &[CrdFacts]) -> Result<Partial<Ch
         Err(error) => return Ok(Partial::unknown(gap(error)?)),
     };
 
-    let by_owner = RefCell::new(by_owner);
+    let by_owner = RefCell::new(BTreeMap::new());
     let scan = async |resource: &BuiltIn| {
         let visit = |object: Object| {
             for owner in BTreeSet::from_iter(owner_references::owners_of(&object)) {
-                if let Some(children) = by_owner.borrow_mut().get_mut(&owner) {
+                let stale =
+                    owners.iter().find_map(|crd| Some((crd.name(), crd.stale_version(&owner, survey.options)?)));
+                if let Some((crd, version)) = stale {
+                    let mut by_owner = by_owner.borrow_mut();
+                    let children = by_owner.entry(owner.clone()).or_insert_with(|| Children {
+                        crd: crd.to_owned(),
+                        version: version.to_owned(),
+                        objects: Objects::default(),
+                        resources: BTreeSet::new(),
+                    });
                     children
                         .objects
                         .add(ObjectName { resource: Some(resource.name()), ..ObjectName::from(&object.id) });
@@ -70,8 +67,5 @@ pub async fn survey(survey: &Survey<'_>, crds: &[CrdFacts]) -> Result<Partial<Ch
         let resources = text::list(failures.iter().map(|(name, _)| name), 5);
         Gap::Failed(Blocker::new(Reason::RequestFailed, format!("{resources} cannot be listed: {said}")))
     });
-    Ok(Partial {
-        found: by_owner.into_inner().into_values().filter(|children| children.objects.count > 0).collect(),
-        gap,
-    })
+    Ok(Partial { found: by_owner.into_inner().into_values().collect(), gap })
 }

@@ -19,7 +19,7 @@ pub struct StoredRelease {
     pub chart: String,
     pub is_pending: bool,
     pub applies_server_side: bool,
-    /// The apiVersion and kind of everything in its manifest.
+    /// The apiVersion and kind of everything that an upgrade or an uninstall would look up.
     pub kinds: BTreeSet<(String, String)>,
     /// Its CRDs as JSON, by name.
     pub crds: BTreeMap<String, Box<str>>,
@@ -32,20 +32,27 @@ impl StoredRelease {
 
     /// Parsing is most of the cost, and most releases have nothing to do with the `groups` in question.
     fn read(revision: &Revision, groups: &BTreeSet<&str>) -> Result<Self, Blocker> {
-        let (location, record) = (revision.location(), revision.record()?);
-        let matters = record.manifest.contains("CustomResourceDefinition")
-            || groups.iter().any(|group| record.manifest.contains(group));
-        let documents = if matters { manifest::parse(record.manifest.as_bytes(), "") } else { Ok(Vec::new()) };
-        // The parser's own words could quote a Secret.
-        let unreadable =
-            format!("the manifest of the Helm release {}/{} cannot be read", location.namespace, location.name);
-        let documents = documents.map_err(|_| Blocker::new(Reason::RequestFailed, unreadable))?;
+        let (location, mut record) = (revision.location(), revision.record()?);
+        let parse = |text: &str| {
+            let matters = text.contains("CustomResourceDefinition") || groups.iter().any(|group| text.contains(group));
+            let documents = if matters { manifest::parse(text.as_bytes(), "") } else { Ok(Vec::new()) };
+            // The parser's own words could quote a Secret.
+            let unreadable =
+                format!("the manifest of the Helm release {}/{} cannot be read", location.namespace, location.name);
+            documents.map_err(|_| Blocker::new(Reason::RequestFailed, unreadable))
+        };
+        let documents = parse(&record.manifest)?;
+        let hooks: Vec<_> = record.uninstall_hooks().map(|hook| parse(hook)).collect::<Result<_, _>>()?;
         Ok(Self {
             namespace: record.namespace,
             chart: record.chart.and_then(|chart| Some(chart.metadata["name"].as_str()?.to_owned())).unwrap_or_default(),
             is_pending: false,
             applies_server_side: record.apply_method == "ssa",
-            kinds: documents.iter().map(|document| (document.api_version.clone(), document.kind.clone())).collect(),
+            kinds: documents
+                .iter()
+                .chain(hooks.iter().flatten())
+                .map(|document| (document.api_version.clone(), document.kind.clone()))
+                .collect(),
             crds: documents
                 .into_iter()
                 .filter(|document| document.is_crd())
@@ -78,8 +85,12 @@ impl Survey<'_> {
                 }
             };
             for current in found.into_values() {
-                match current.read {
-                    Ok(stored) => all.found.push(StoredRelease { is_pending: current.is_pending, ..stored }),
+                let whole = current.read.and_then(|mut stored| {
+                    stored.kinds.extend(current.newer.transpose()?.into_iter().flat_map(|newer| newer.kinds));
+                    Ok(StoredRelease { is_pending: current.is_pending, ..stored })
+                });
+                match whole {
+                    Ok(stored) => all.found.push(stored),
                     Err(cause) => drop(all.gap.get_or_insert(Gap::Failed(cause))),
                 }
             }
@@ -90,15 +101,17 @@ impl Survey<'_> {
 
 pub async fn uses(survey: &Survey<'_>, crds: &[CrdFacts]) -> Result<Partial<HelmUse>, Blocker> {
     let mut uses = Partial::default();
-    for (crd, version) in crds.iter().flat_map(|crd| crd.leaving.iter().map(move |version| (crd, version))) {
+    for crd in crds.iter().filter(|crd| crd.may_have_stale_references(survey.options)) {
         let releases = survey.helm_releases().await;
-        let kind = (format!("{}/{version}", crd.now.group), crd.now.names.kind.clone());
-        uses.found.extend(releases.found.iter().filter(|stored| stored.kinds.contains(&kind)).map(|stored| HelmUse {
-            crd: crd.name().to_owned(),
-            version: version.clone(),
-            release: stored.location.clone(),
-            is_pending: stored.is_pending,
-        }));
+        for stored in &releases.found {
+            let versions = stored.kinds.iter().filter_map(|kind| crd.stale_version(kind, survey.options));
+            uses.found.extend(versions.map(|version| HelmUse {
+                crd: crd.name().to_owned(),
+                version: version.to_owned(),
+                release: stored.location.clone(),
+                is_pending: stored.is_pending,
+            }));
+        }
         if let Some(Gap::Failed(cause)) = &releases.gap {
             uses.gap = Some(gap(cause.clone())?);
         }

@@ -10,7 +10,7 @@ use crate::cluster::kinds;
 use crate::manifest::Document;
 use crate::model::crd::Crd;
 use crate::model::remedy::Blocker;
-use crate::model::validate::Validator;
+use crate::model::validate::{self, Validator};
 use crate::upgrade::Release;
 use crate::upgrade::facts::{CrdFacts, Fact, Gap, Manifest, ManifestFault, NewCrd, ObjectName};
 use crate::upgrade::release::{self, Part, ReleaseCrd};
@@ -71,12 +71,14 @@ pub fn against_crds<'a>(
         };
         let validator = Validator::new(release::schema(&definition, version));
         // Helm looks up every template's kind before it applies the first.
-        let comes_too_late = entry.and_then(ReleaseCrd::origin).is_some_and(|origin| origin.part == Part::Template)
+        let part = entry.and_then(ReleaseCrd::origin).map(|origin| origin.part);
+        let is_in_crds_folder = part == Some(Part::CrdsFolder);
+        let comes_too_late = (is_in_crds_folder || part == Some(Part::Template))
             && crd.serves(version)
             && !live.is_some_and(|live| live.crd.serves(version));
         for document in documents {
             if comes_too_late && Part::of(document) == Part::Template {
-                faulty.push(manifest(document, ManifestFault::DefinedTooLate { crd: name.clone() }));
+                faulty.push(manifest(document, ManifestFault::DefinedTooLate { crd: name.clone(), is_in_crds_folder }));
             }
             faulty.extend(fault(document, crd, version, &validator).map(|fault| manifest(document, fault)));
         }
@@ -98,12 +100,18 @@ fn fault(document: &Document, crd: &Crd, version: &str, validator: &Validator) -
     if let Some(fields) = object.as_object_mut().filter(|_| served.has_status) {
         fields.remove("status");
     }
-    let validation = validator.check_manifest(&object);
+    let mut validation = validator.check_manifest(&object);
+    validation.broken.extend(validate::bad_name(&document.name));
     if !validation.broken.is_empty() || !unknown_fields.is_empty() {
         return Some(ManifestFault::Invalid { crd: name, broken: validation.broken, unknown_fields });
     }
     (!validation.unevaluated.is_empty())
         .then_some(ManifestFault::Unevaluated { crd: name, rules: validation.unevaluated })
+}
+
+pub fn of_kind<'a>(release: &'a Release, crd: &'a Crd) -> impl Iterator<Item = &'a Document> {
+    let is_of_kind = |document: &&Document| document.kind == crd.names.kind && document.group_version().0 == crd.group;
+    release.objects.iter().filter(is_of_kind).filter(|document| is_for_cluster(document))
 }
 
 /// A folder of manifests also holds files for other tools, in the same form.
@@ -118,7 +126,7 @@ pub fn is_for_cluster(document: &Document) -> bool {
 pub fn manifest(document: &Document, fault: ManifestFault) -> Manifest {
     Manifest {
         place: document.place.clone(),
-        name: ObjectName::new(document.namespace.as_deref(), &document.name),
+        name: ObjectName::from(document),
         api_version: document.api_version.clone(),
         kind: document.kind.clone(),
         is_local_file: document.is_local_file,

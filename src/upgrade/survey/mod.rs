@@ -98,7 +98,7 @@ impl<'a> Survey<'a> {
         facts.applies = apply::update(self, &subject, &facts).await?;
         if let Some(change) = &subject.change {
             let ratchets = validate::server_ratchets(self.cluster.git_version());
-            let views = views::of(change, &facts.storage_fix, &self.options.accepted, ratchets);
+            let views = views::of(change, &facts.storage_fix, self.options, ratchets);
             facts.objects = objects::survey(self.cluster, &facts, views).await?;
             facts.rehearsal = self.rehearse(&facts).await?;
         }

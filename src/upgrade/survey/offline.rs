@@ -6,15 +6,15 @@ use serde_json::{Value, json};
 
 use super::change::{self, Change, Subject};
 use super::crds::{self, LiveCrd, LiveCrds};
+use super::manifests::of_kind;
 use super::{admission, apply, converts_by_webhook, manifests, removed, views};
-use crate::manifest::Document;
-use crate::model::crd::Crd;
 use crate::model::object::Object;
 use crate::model::remedy::Blocker;
 use crate::upgrade::facts::{
     Census, CrdFacts, Dependents, Fact, Facts, Gap, ManifestFault, ObjectFacts, ObjectName, Objects, Partial,
     RemovedCrd, Seen,
 };
+use crate::upgrade::installer::Method;
 use crate::upgrade::release::ReleaseCrd;
 use crate::upgrade::{CheckOptions, Release};
 
@@ -77,14 +77,9 @@ fn crd(subject: Subject, former: &Release, options: &CheckOptions) -> Result<Crd
     Ok(facts)
 }
 
-fn of_kind<'a>(former: &'a Release, crd: &'a Crd) -> impl Iterator<Item = &'a Document> {
-    let is_of_kind = |document: &&Document| document.kind == crd.names.kind && document.group_version().0 == crd.group;
-    former.objects.iter().filter(is_of_kind).filter(|document| manifests::is_for_cluster(document))
-}
-
 fn objects(change: &Change, crd: &CrdFacts, former: &Release, options: &CheckOptions) -> Result<ObjectFacts, Blocker> {
     // Every Kubernetes that is still maintained ratchets.
-    let mut views = views::of(change, &crd.storage_fix, &options.accepted, true);
+    let mut views = views::of(change, &crd.storage_fix, options, true);
     let (mut census, mut unseen) = (Census::default(), Vec::new());
     for document in of_kind(former, &crd.now) {
         let written_at = document.group_version().1;
@@ -124,9 +119,12 @@ fn removed_crds(former: &Release, release: &Release, options: &CheckOptions, liv
         former_members(former, release, options)
     };
     for crd in &mut removed {
-        let documents = live.get(&crd.name).into_iter().flat_map(|live| of_kind(former, &live.crd));
-        let objects: Objects =
-            documents.map(|document| ObjectName::new(document.namespace.as_deref(), &document.name)).collect();
+        let documents = live
+            .get(&crd.name)
+            .into_iter()
+            .flat_map(|live| of_kind(former, &live.crd).chain(of_kind(release, &live.crd)));
+        let names: BTreeSet<_> = documents.map(ObjectName::from).collect();
+        let objects: Objects = names.into_iter().collect();
         crd.objects = if objects.count > 0 { Ok(objects) } else { Err(Gap::NoCluster) };
     }
     Ok(removed)
@@ -134,14 +132,19 @@ fn removed_crds(former: &Release, release: &Release, options: &CheckOptions, liv
 
 /// Files carry no installer's marks, but all of a former release were its members.
 fn former_members(former: &Release, release: &Release, options: &CheckOptions) -> Vec<RemovedCrd> {
-    let counts = |entry: &ReleaseCrd| {
-        options.prunes || entry.origin().is_some_and(|origin| removed::is_in_manifest(origin.part))
+    let is_in_manifest = |entry: &ReleaseCrd| entry.origin().is_some_and(|origin| removed::is_in_manifest(origin.part));
+    let may_be_helm =
+        !options.prunes || (!release.charts.is_empty() && matches!(options.method, None | Some(Method::Helm)));
+    let is_deleted = |(name, entry): &(&String, &ReleaseCrd)| {
+        let ReleaseCrd::Document { marks, .. } = entry else { return false };
+        match release.crds.get(*name) {
+            None if options.prunes => !marks.is_kept_from_pruning(),
+            next => {
+                may_be_helm && is_in_manifest(entry) && !next.is_some_and(is_in_manifest) && !marks.is_kept_from_helm()
+            }
+        }
     };
-    let is_kept = |entry: &ReleaseCrd| matches!(entry, ReleaseCrd::Document { marks, .. } if marks.is_kept());
-    let left = former
-        .crds
-        .iter()
-        .filter(|(name, entry)| counts(entry) && !is_kept(entry) && !release.crds.get(*name).is_some_and(counts));
+    let left = former.crds.iter().filter(is_deleted);
     let removed = |(name, _): (&String, _)| RemovedCrd {
         name: name.clone(),
         owner: None,

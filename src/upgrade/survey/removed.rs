@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::crds::{LiveCrd, LiveCrds};
 use super::helm::{self, StoredRelease};
-use super::{Survey, objects};
+use super::{Survey, manifests, objects};
 use crate::api::Reason;
 use crate::model::remedy::Blocker;
 use crate::upgrade::facts::{Fact, Gap, Objects, Partial, RemovedCrd};
@@ -35,6 +35,10 @@ pub async fn survey(survey: &Survey<'_>) -> Result<Members, Blocker> {
     for crd in members.removed.iter_mut().flatten() {
         if let Some(live) = live.get(&crd.name) {
             crd.objects = objects::count(cluster, &live.crd).await?;
+            // What the release itself creates would go with the CRD too.
+            if let Some(objects) = crd.objects.as_mut().ok().filter(|objects| objects.count == 0) {
+                manifests::of_kind(release, &live.crd).for_each(|document| objects.add(document));
+            }
         }
     }
     Ok(members)
@@ -129,25 +133,23 @@ fn owners(
     if owners.is_empty() { no_owner(release, options, live, stored).map_or(Ok(owners), Err) } else { Ok(owners) }
 }
 
-/// With no owner found, it is a first install, unless there is a sign that one was missed.
+/// With no owner found, it may be a first install. That is certain only if the cluster has no CRD that could have left.
 fn no_owner(
     release: &Release,
     options: &CheckOptions,
     live: &LiveCrds,
     stored: &Partial<StoredRelease>,
 ) -> Option<Gap> {
-    let is_marked = |live: &LiveCrd| !live.marks.owners(options.prunes).is_empty();
-    let is_helms = |name: &String| live.get(name).is_some_and(|live| live.marks.helm_release().is_some());
-    let unknown = |message: &str| Some(Gap::Failed(Blocker::new(Reason::NoMatch, message)));
-    if options.prunes && live.values().any(is_marked) {
-        unknown(
-            "no CRD of the input is installed with the marks of Flux, Argo CD, Helm or an ApplySet, so its former members are not known",
-        )
+    let is_helms = |live: &LiveCrd| live.marks.helm_release().is_some();
+    let mut others = live.iter().filter(|(name, _)| !release.crds.contains_key(*name)).map(|(_, live)| live);
+    if options.prunes {
+        others.next().map(|_| Gap::NoOwner)
     } else if options.method.is_some_and(|method| method != Method::Helm) {
         None
-    } else if release.crds.keys().any(is_helms) {
-        unknown("it is not clear which Helm release this is. Name it with --release NAMESPACE/NAME")
+    } else if release.crds.keys().filter_map(|name| live.get(name)).any(is_helms) {
+        let message = "it is not clear which Helm release this is. Name it with --release NAMESPACE/NAME";
+        Some(Gap::Failed(Blocker::new(Reason::NoMatch, message)))
     } else {
-        stored.gap.clone()
+        stored.gap.clone().or(others.any(is_helms).then_some(Gap::NoOwner))
     }
 }

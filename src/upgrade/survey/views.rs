@@ -11,7 +11,7 @@ use crate::model::path::{self, AcceptedLoss};
 use crate::model::schema::Schema;
 use crate::model::validate::{self, Validator};
 use crate::upgrade::facts::{Gap, Invalid, Loss, Losses, ObjectFacts, Pruning, Seen, StorageFix, Validation, When};
-use crate::upgrade::release;
+use crate::upgrade::{CheckOptions, release};
 
 /// Paths and rules that are kept of one comparison. A map's keys make paths of their own, without end.
 const MOST_KEPT: usize = 200;
@@ -43,12 +43,14 @@ struct RuleCheck<'a> {
     next: Validator,
     /// A rule that an object breaks already is not the release's doing.
     now: Option<Validator>,
+    /// Then the live schema is the release's, so every broken rule counts.
+    is_installed: bool,
     ratchets: bool,
     invalid: Invalid,
 }
 
-pub fn of<'a>(change: &'a Change, fix: &StorageFix, accepted: &'a AcceptedLoss, ratchets: bool) -> Views<'a> {
-    let mut views = Views::default();
+pub fn of<'a>(change: &'a Change, fix: &StorageFix, options: &'a CheckOptions, ratchets: bool) -> Views<'a> {
+    let (mut views, accepted) = (Views::default(), &options.accepted);
     for (version, to, when) in prunings(change, fix) {
         let from = change.now.schema(version);
         if !from.paths_missing_in(to).is_empty() || from.is_retyped_in(to) {
@@ -73,13 +75,17 @@ pub fn of<'a>(change: &'a Change, fix: &StorageFix, accepted: &'a AcceptedLoss, 
         };
         let schemas = [release::schema(&change.now_value, through), release::schema(&change.next_value, version)];
         let mut formerly = now.served().map(|served| release::schema(&change.now_value, &served.name));
-        if schemas[0] != schemas[1] || (loses_version && formerly.any(|schema| schema != schemas[1])) {
+        if options.installed
+            || schemas[0] != schemas[1]
+            || (loses_version && formerly.any(|schema| schema != schemas[1]))
+        {
             let now = (!loses_version).then(|| Validator::new(schemas[0]));
             let check = RuleCheck {
                 version,
                 schemas,
                 next: Validator::new(schemas[1]),
                 now,
+                is_installed: options.installed,
                 ratchets,
                 invalid: Invalid::default(),
             };
@@ -193,7 +199,7 @@ impl RuleCheck<'_> {
         let validate::Validation { mut broken, mut unevaluated } = self.next.check(&object.value);
         if let Some(now) = self.now.as_ref().filter(|_| !broken.is_empty() || !unevaluated.is_empty()) {
             let already = now.check(&object.value);
-            broken.retain(|rule| !already.broken.contains(rule));
+            broken.retain(|rule| self.is_installed || !already.broken.contains(rule));
             unevaluated.retain(|rule| !already.unevaluated.contains(rule));
         }
         keep(&mut self.invalid.unevaluated, unevaluated);
