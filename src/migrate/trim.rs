@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::Stop;
 use super::fence::{self, Servers};
@@ -15,7 +15,7 @@ use crate::model::record::{self, Shown, Writers};
 use crate::model::remedy::Blocker;
 use crate::model::reply::Kind;
 
-/// How long a trim waits for other passes to end, so that one sample of the servers serves them all.
+/// The longest that a trim waits for other passes to end, so that one sample of the servers serves them all.
 const LINGER: Duration = Duration::from_millis(400);
 
 /// Trims the CRD that the pass ran on, and records the pass in the same request. Returns whether it was we who trimmed.
@@ -24,9 +24,7 @@ const LINGER: Duration = Duration::from_millis(400);
 /// `confirmed` is a read that the snapshot has confirmed. If the CRD is still exactly that, no fresh read could say more.
 pub async fn trim(proof: &CleanPass<'_, CrdSnapshot<'_>>, confirmed: Crd, writers: &Writers) -> Result<bool, Stop> {
     let (snapshot, ended) = (proof.resource(), Instant::now());
-    if snapshot.engine.turns.running() > 0 {
-        tokio::time::sleep(LINGER).await;
-    }
+    let _ = timeout(LINGER, snapshot.engine.turns.until_none_runs()).await;
     if let Servers::Stale(_) = fence::survey(snapshot, ended).await? {
         return Err(Stop::Restart);
     }

@@ -1,9 +1,8 @@
 //! Limits how many resources are scanned at once, without letting those that hang keep the others waiting.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
 const AT_ONCE: usize = 16;
@@ -15,26 +14,26 @@ const MOST_STALLED: usize = 112;
 pub struct Turns {
     active: Semaphore,
     stalled: Semaphore,
-    running: AtomicUsize,
+    running: watch::Sender<usize>,
 }
 
-struct Running<'a>(&'a AtomicUsize);
+struct Running<'a>(&'a watch::Sender<usize>);
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
+        self.0.send_modify(|running| *running -= 1);
     }
 }
 
 impl Turns {
     pub fn new() -> Self {
-        Self { active: Semaphore::new(AT_ONCE), stalled: Semaphore::new(MOST_STALLED), running: AtomicUsize::new(0) }
+        Self { active: Semaphore::new(AT_ONCE), stalled: Semaphore::new(MOST_STALLED), running: watch::Sender::new(0) }
     }
 
     /// Runs a scan when its turn comes. `objects_seen` tells whether it is getting anywhere.
     pub async fn run<T>(&self, objects_seen: impl Fn() -> u64, scan: impl Future<Output = T>) -> T {
         let turn = self.active.acquire().await;
-        self.running.fetch_add(1, Ordering::Relaxed);
+        self.running.send_modify(|running| *running += 1);
         let _running = Running(&self.running);
         let mut scan = std::pin::pin!(scan);
         let _stalled = loop {
@@ -54,6 +53,11 @@ impl Turns {
 
     /// The scans that have begun and not ended.
     pub fn running(&self) -> usize {
-        self.running.load(Ordering::Relaxed)
+        *self.running.borrow()
+    }
+
+    pub async fn until_none_runs(&self) {
+        // We hold the sender, so the channel cannot close.
+        let _ = self.running.subscribe().wait_for(|running| *running == 0).await;
     }
 }

@@ -96,10 +96,11 @@ pub fn bare_loop(fleet: &Fleet, api: &Api, concurrency: usize) -> Loop {
     Loop { rate, server_cpu_ms_each }
 }
 
-/// What a script would do, with no check at all, for 16 CRDs at a time. Returns the objects a second.
-pub fn bare_recipe(fleet: &Fleet, api: &Api) -> f64 {
+/// What a script would do, with no check at all, for 16 CRDs at a time.
+pub fn bare_recipe(fleet: &Fleet, api: &Api) -> Loop {
     fleet.make_stale();
-    let start = Instant::now();
+    let server = fleet.plane.server_pid();
+    let (cpu_before, start) = (system::cpu_seconds(server), Instant::now());
     parallel(fleet.crds.len(), |index| {
         let crd = &fleet.crds[index];
         for object in api.list(&fleet::collection(crd)) {
@@ -109,9 +110,10 @@ pub fn bare_recipe(fleet: &Fleet, api: &Api) -> f64 {
         api.merge_patch(&format!("{}/status", crd.path()), &json!({"status": {"storedVersions": [NEW]}})).ok();
     });
     let rate = fleet.objects() as f64 / start.elapsed().as_secs_f64();
+    let server_cpu_ms_each = (system::cpu_seconds(server) - cpu_before) * 1000.0 / fleet.objects() as f64;
     fleet.assert_reencoded();
     fleet.assert_trimmed();
-    rate
+    Loop { rate, server_cpu_ms_each }
 }
 
 /// Tries each concurrency on a share of the fleet. One share goes first, to open connections and warm the server up.

@@ -81,16 +81,22 @@ pub fn recipe(settings: &Settings) -> Vec<Figure> {
             (product(), theirs)
         }
     };
-    let rounds: Vec<_> = (0..settings.rounds).map(round).collect();
-    let middle = |pick: fn(&(Migration, f64)) -> f64| median(rounds.iter().map(pick));
+    let tell = |(ours, theirs): &(Migration, Loop)| {
+        eprintln!("  {PRODUCT} {:.0}, {BARE_RECIPE} {:.0} {RATE}", ours.rate, theirs.rate)
+    };
+    let rounds: Vec<_> = (0..settings.rounds).map(round).inspect(tell).collect();
+    let middle = |pick: fn(&(Migration, Loop)) -> f64| median(rounds.iter().map(pick));
     vec![
         Figure::count("CRDs of 5 objects, ten to an API group", fleet.crds.len() as f64),
         Figure::new(PRODUCT, middle(|(ours, _)| ours.rate), RATE),
-        Figure::new(BARE_RECIPE, middle(|(_, theirs)| *theirs), RATE),
-        Figure::new("against the bare recipe", middle(|(ours, theirs)| ours.rate / theirs), "times")
+        Figure::new(BARE_RECIPE, middle(|(_, theirs)| theirs.rate), RATE),
+        Figure::new("against the bare recipe", middle(|(ours, theirs)| ours.rate / theirs.rate), "times")
             .target(Target::AtLeast(1.0)),
         Figure::new("requests an object", middle(|(ours, _)| ours.requests_each), "requests"),
         Figure::new("peak RSS", middle(|(ours, _)| ours.usage.peak_mib), "MiB"),
+        Figure::new("CPU", middle(|(ours, _)| ours.usage.cpu_seconds), "s"),
+        Figure::new("API server's CPU an object", middle(|(ours, _)| ours.server_cpu_ms_each), "ms"),
+        Figure::new("API server's CPU an object, bare recipe", middle(|(_, theirs)| theirs.server_cpu_ms_each), "ms"),
     ]
 }
 
