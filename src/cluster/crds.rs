@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::json;
 
+use super::endpoint::METADATA;
 use super::{Cluster, PatchKind, Request, Response};
 use crate::api::PRODUCT;
 use crate::model::crd::{Condition, Crd};
@@ -26,16 +27,6 @@ pub async fn read(cluster: &Cluster, request: Request) -> Result<Option<Response
     }
 }
 
-/// Conditional on the CRD being exactly as `crd` was read. The server does not validate the list.
-pub async fn set_stored_versions(
-    cluster: &Cluster,
-    crd: &Crd,
-    versions: &[String],
-    dry_run: bool,
-) -> Result<(), ApiError> {
-    set_status(cluster, crd, &StatusChange { stored_versions: Some(versions), conditions: None }, dry_run).await
-}
-
 /// The lists of a CRD's status that are to be replaced.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -46,16 +37,10 @@ pub struct StatusChange<'a> {
     pub conditions: Option<Vec<Condition>>,
 }
 
-/// Conditional on the CRD being exactly as `crd` was read, so that no one else's condition is lost.
-pub async fn set_status(
-    cluster: &Cluster,
-    crd: &Crd,
-    change: &StatusChange<'_>,
-    dry_run: bool,
-) -> Result<(), ApiError> {
+/// Conditional on the CRD being exactly as `crd` was read, so that no one else's condition is lost. The server does not
+/// validate `storedVersions`.
+pub fn set_status(crd: &Crd, change: &StatusChange<'_>) -> Request {
     let body = json!({"metadata": {"resourceVersion": crd.resource_version}, "status": change});
-    let request =
-        Request::get(ROOT.into_iter().chain([&*crd.name, "status"])).query("fieldManager", PRODUCT).dry_run(dry_run);
-    // Time spent in a queue is time for someone else to touch the CRD.
-    cluster.send(&request.patch(PatchKind::Merge, &body).unpaced()).await.map(drop)
+    let request = Request::get(ROOT.into_iter().chain([&*crd.name, "status"])).query("fieldManager", PRODUCT);
+    request.patch(PatchKind::Merge, &body).accept(METADATA)
 }

@@ -11,7 +11,7 @@ use crate::model::target::BuiltIn;
 use crate::model::writes::{Change, Write};
 
 // No plain JSON as a fallback: a Secret's data must not reach us by accident.
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 #[derive(Clone)]

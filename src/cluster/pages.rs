@@ -10,8 +10,8 @@ use crate::model::listing::PageCounts;
 use crate::model::reply::{ApiError, Kind};
 
 const FIRST_ITEMS: usize = 20;
-/// Also the most that a restarted controller does twice, as a checkpoint moves by whole pages.
-const MOST_ITEMS: usize = 200;
+/// The server counts the rest of the list for every page, so small pages make a long list slow.
+const MOST_ITEMS: usize = 1000;
 const AIM_BYTES: usize = 1 << 20;
 /// A page that turns out longer is abandoned, and asked for again with fewer items.
 const MOST_BYTES: usize = 12 << 20;
@@ -64,6 +64,7 @@ pub struct Pager {
     cluster: Cluster,
     token: Option<String>,
     limit: usize,
+    most_items: usize,
     is_done: bool,
     /// How many objects are left from this place on, if the page before it told.
     remaining: Option<u64>,
@@ -71,7 +72,18 @@ pub struct Pager {
 
 impl Pager {
     pub fn new(cluster: &Cluster, token: Option<String>) -> Self {
-        Self { cluster: cluster.clone(), token, limit: FIRST_ITEMS, is_done: false, remaining: None }
+        Self {
+            cluster: cluster.clone(),
+            token,
+            limit: FIRST_ITEMS,
+            most_items: MOST_ITEMS,
+            is_done: false,
+            remaining: None,
+        }
+    }
+
+    pub fn with_pages_of_at_most(self, most_items: usize) -> Self {
+        Self { most_items, ..self }
     }
 
     /// A whole list, for one that is known to be small.
@@ -175,7 +187,7 @@ impl Pager {
     pub fn advance(&mut self, page: &Page) {
         let bytes: usize = page.items.iter().map(|item| item.get().len()).sum();
         if let Some(limit) = (AIM_BYTES * page.items.len()).checked_div(bytes) {
-            self.limit = limit.clamp(2, MOST_ITEMS);
+            self.limit = limit.min(self.most_items).max(2);
         }
         (self.is_done, self.remaining) = (page.next.is_none(), page.remaining);
         self.token.clone_from(&page.next);

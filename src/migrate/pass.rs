@@ -21,6 +21,9 @@ use crate::model::route::{Check, Route};
 use crate::model::target::BuiltIn;
 use crate::model::text;
 
+/// The most that a restarted controller does twice, as a checkpoint moves by whole pages.
+const PAGE_ITEMS: usize = 200;
+
 /// Proof that a complete pass, begun after the fence, left no object unaccounted for. Only this module makes one.
 pub struct CleanPass<'a, R> {
     resource: &'a R,
@@ -191,7 +194,7 @@ impl<'a> Pass<'a> {
             views
                 .extend(wanted.map(|source| Endpoint::custom(&self.engine.cluster, route.crd(), &source.version.name)));
         }
-        let mut pager = Pager::new(&self.engine.cluster, token);
+        let mut pager = Pager::new(&self.engine.cluster, token).with_pages_of_at_most(PAGE_ITEMS);
         let mut listed = self.progress.borrow().seen;
         let mut rules_age = Duration::from_secs(1);
         let mut coverage = Coverage::Complete;

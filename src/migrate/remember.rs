@@ -26,7 +26,7 @@ impl Engine {
             let now = self.cluster.server_time().unwrap_or_else(jiff::Timestamp::now);
             let Some(conditions) = record::updated_conditions(&crd, shown, writers, now) else { break };
             let change = StatusChange { stored_versions: None, conditions: Some(conditions) };
-            match crds::set_status(&self.cluster, &crd, &change, false).await {
+            match self.cluster.send(&crds::set_status(&crd, &change).unpaced()).await.map(drop) {
                 Err(ApiError { kind: Kind::Conflict, .. }) => {}
                 other => return other,
             }

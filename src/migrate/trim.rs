@@ -16,7 +16,7 @@ use crate::model::remedy::Blocker;
 use crate::model::reply::Kind;
 
 /// The longest that a trim waits for other passes to end, so that one sample of the servers serves them all.
-const LINGER: Duration = Duration::from_millis(400);
+const LINGER: Duration = Duration::from_secs(1);
 
 /// Trims the CRD that the pass ran on, and records the pass in the same request. Returns whether it was we who trimmed.
 /// After a dry run's pass, the trim is a dry run too.
@@ -42,8 +42,10 @@ pub async fn trim(proof: &CleanPass<'_, CrdSnapshot<'_>>, confirmed: Crd, writer
             stored_versions: Some(std::slice::from_ref(&fresh.storage_version)),
             conditions: record::updated_conditions(&fresh, Shown::AllRewritten, writers, now),
         };
-        match crds::set_status(cluster, &fresh, &change, proof.is_dry_run()).await {
-            Ok(()) => return Ok(fresh.needs_trim() && !proof.is_dry_run()),
+        let request = crds::set_status(&fresh, &change).dry_run(proof.is_dry_run());
+        // After a conflict it skips the queue, as time spent there is time for someone else to touch the CRD.
+        match cluster.send(&if is_first_try { request } else { request.unpaced() }).await {
+            Ok(_) => return Ok(fresh.needs_trim() && !proof.is_dry_run()),
             Err(error) if !matches!(error.kind, Kind::Conflict | Kind::NotFound(_)) => return Err(error.into()),
             Err(_) if is_first_try || Instant::now() < deadline => {}
             Err(_) => {

@@ -3,7 +3,8 @@ use std::collections::BTreeSet;
 use tokio::time::Instant;
 
 use super::edit::Live;
-use crate::cluster::{Cluster, crds};
+use crate::cluster::Cluster;
+use crate::cluster::crds::{self, StatusChange};
 use crate::model::remedy::Blocker;
 use crate::model::reply::Kind;
 
@@ -13,7 +14,8 @@ pub async fn add(cluster: &Cluster, name: &str, versions: &BTreeSet<String>) -> 
         let crd = Live::require(cluster, name).await?.crd;
         let unlisted = versions.iter().filter(|version| !crd.stored_versions.contains(version));
         let all: Vec<_> = unlisted.chain(&crd.stored_versions).cloned().collect();
-        match crds::set_stored_versions(cluster, &crd, &all, false).await {
+        let change = StatusChange { stored_versions: Some(&all), conditions: None };
+        match cluster.send(&crds::set_status(&crd, &change).unpaced()).await.map(drop) {
             Err(error) if error.kind == Kind::Conflict && Instant::now() < deadline => {}
             outcome => return Ok(outcome?),
         }
