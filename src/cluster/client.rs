@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Uri, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::LengthLimitError;
 use jiff::Timestamp;
 use kube::Client;
 use kube::client::Body;
@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use super::config::{ConfigError, ConfigSource};
 use super::connection::{Connection, no_reply};
 use super::pace::Pace;
-use super::{Request, retry};
+use super::{Request, body, retry};
 use crate::model::duration;
 use crate::model::reply::{ApiError, Kind};
 
@@ -177,16 +177,17 @@ impl Cluster {
     async fn exchange(&self, request: &Request) -> Result<Response, (ApiError, Duration)> {
         let exchange = async {
             let (head, body) = self.open(request).await.map_err(|error| (error, Duration::ZERO))?.into_parts();
-            let body = Limited::new(body, request.most_bytes).collect().await.map_err(|error| match error
-                .is::<LengthLimitError>(
-            ) {
-                true => (
-                    ApiError::new(Kind::Oversized, format!("a reply is longer than {} bytes", request.most_bytes)),
-                    Duration::ZERO,
-                ),
-                false => (no_reply(&self.server(request), &*error), Duration::ZERO),
+            let body = match request.only_lines.filter(|_| head.status.is_success()) {
+                Some(beginnings) => body::lines_beginning_with(body, beginnings, request.most_bytes).await,
+                None => body::whole(body, request.most_bytes).await,
+            };
+            let body = body.map_err(|error| {
+                let too_long =
+                    || ApiError::new(Kind::Oversized, format!("a reply is longer than {} bytes", request.most_bytes));
+                let error =
+                    if error.is::<LengthLimitError>() { too_long() } else { no_reply(&self.server(request), &*error) };
+                (error, Duration::ZERO)
             })?;
-            let body = body.to_bytes();
             if head.status.is_success() {
                 *self.date() = head.headers.get(header::DATE).map(|date| (date.clone(), Instant::now()));
                 return Ok(Response { body });

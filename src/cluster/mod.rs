@@ -1,6 +1,7 @@
 //! Kubernetes I/O.
 
 mod admission;
+mod body;
 mod catalog;
 mod client;
 mod config;

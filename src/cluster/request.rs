@@ -22,6 +22,8 @@ pub struct Request {
     pub(super) is_paced: bool,
     pub(super) outlasts_outage: bool,
     pub(super) most_bytes: usize,
+    /// Of a reply in text, keep only the lines that begin with one of these.
+    pub(super) only_lines: Option<&'static [&'static str]>,
     /// An API server to ask over a connection of its own.
     pub(super) probe: Option<http::Uri>,
 }
@@ -41,6 +43,7 @@ impl Request {
             is_paced: true,
             outlasts_outage: true,
             most_bytes: 256 << 20,
+            only_lines: None,
             probe: None,
         }
     }

@@ -51,7 +51,7 @@ impl Servers {
         let mut watches = OpenWatches::default();
         for server in &self.addresses {
             let mut request = Request::get(["metrics"]).accept("text/plain");
-            request.probe = Some(server.clone());
+            (request.probe, request.only_lines) = (Some(server.clone()), Some(OpenWatches::LINES));
             let reply = self.cluster.send(&request).await?;
             let page = String::from_utf8_lossy(&reply.body);
             if !page.contains("apiserver_longrunning_") {

@@ -14,6 +14,9 @@ pub struct Watches {
 pub struct OpenWatches(HashMap<String, HashMap<[String; 3], Watches>>);
 
 impl OpenWatches {
+    /// How the lines that matter begin. With a thousand CRDs, the others come to more than 50 MiB.
+    pub const LINES: &[&str] = &["apiserver_longrunning_", "process_start_time_seconds"];
+
     /// A second page from the same server replaces the first. Servers are told apart by when they started.
     pub fn add_page(&mut self, page: &str) {
         // Before Kubernetes 1.23 the metric had only the second name, and for a while both.

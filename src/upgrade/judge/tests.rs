@@ -197,7 +197,8 @@ fn no_blocker_hides_another() {
 fn a_look_that_failed_is_never_nothing_found() {
     let cluster = [widgets("v1alpha1 v1*").storing("v1").0, widget("v1", "w", json!({}))];
     let next = release(&[widgets("v1*").without_legacy("v1").0]);
-    let cases: [(fn(&mut Facts), &str); 9] = [
+    type Change = fn(&mut Facts);
+    let cases: [(Change, &str); 9] = [
         (|facts| facts.crds[0].objects.census = Err(denied()), "Unknown StaleFieldOwners, Unknown VersionInUse"),
         (|facts| facts.crds[0].objects.prunings[0].seen = Seen::Unknown(denied()), "Unknown DataLoss"),
         (|facts| facts.crds[0].objects.validations[0].seen = Seen::Unknown(denied()), "Unknown ObjectsInvalid"),
