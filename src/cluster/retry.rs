@@ -21,7 +21,7 @@ pub fn is_worthwhile(kind: &Kind, failures: u32, elapsed: Duration, patience: Du
         Kind::Throttled | Kind::Unavailable => elapsed < patience,
         // These may be the object's own fault, and then no wait helps.
         Kind::ServerError => briefly(9),
-        Kind::Unauthorized | Kind::ConversionUnreachable => briefly(6),
+        Kind::Unauthorized | Kind::ConversionUnreachable | Kind::NoHandler => briefly(6),
         Kind::AdmissionUnreachable => briefly(4),
         // A dropped connection takes the requests of other objects with it.
         Kind::ConversionBroken => briefly(3),

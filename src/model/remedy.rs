@@ -75,6 +75,12 @@ impl From<ApiError> for Blocker {
                     ),
                 )
             }
+            Kind::NoHandler => Self::new(
+                Reason::CrdNotServed,
+                format!(
+                    "the API server cannot serve this resource: {said}. Check that the CRD's caBundle is a certificate; the API server's log has the cause"
+                ),
+            ),
             Kind::Filtered => Self::new(
                 Reason::ListFiltered,
                 format!(
@@ -161,7 +167,7 @@ pub fn for_object(error: &ApiError, id: &Identity, value: Option<&Value>) -> Opt
         ),
         Kind::AdmissionUnreachable => return Some(error.clone().into()),
         Kind::Unreachable | Kind::Unavailable | Kind::Throttled | Kind::Unauthorized | Kind::Forbidden => return None,
-        Kind::ConversionUnreachable | Kind::VersionGone(_) | Kind::Corrupt(_) => return None,
+        Kind::ConversionUnreachable | Kind::NoHandler | Kind::VersionGone(_) | Kind::Corrupt(_) => return None,
         _ => (Reason::RequestFailed, format!("a request failed: {said}. Try again; the API server's log may say more")),
     };
     Some(Blocker::new(reason, message))

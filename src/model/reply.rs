@@ -21,6 +21,8 @@ pub enum Kind {
     NamespaceGone,
     /// Nothing is served at that path.
     NotServed,
+    /// The server cannot set up the handler for a CRD's objects, as when its `caBundle` is no certificate.
+    NoHandler,
     /// A continue token expired. The server may offer one that goes on from the same place.
     Expired(Option<String>),
     Denied,
@@ -230,6 +232,7 @@ fn classify(code: u16, status: &Status) -> Kind {
         {
             Kind::Untyped
         }
+        500 if says("error resolving resource") => Kind::NoHandler,
         408 | 502..=504 => Kind::Unavailable,
         500.. => Kind::ServerError,
         _ => Kind::BadRequest,
@@ -252,6 +255,13 @@ mod tests {
         assert_eq!(not_found("widgets"), Kind::NotFound("w".into()));
         assert_eq!(not_found("namespaces"), Kind::NamespaceGone);
         assert_eq!(ApiError::from_reply(404, b"404 page not found").kind, Kind::NotServed);
+    }
+
+    #[test]
+    fn a_crd_that_the_server_cannot_set_up_is_no_outage() {
+        let kind = |message| reply(500, json!({"message": message})).kind;
+        assert_eq!(kind("Internal error occurred: error resolving resource"), Kind::NoHandler);
+        assert_eq!(kind("Internal error occurred: etcdserver: leader changed"), Kind::ServerError);
     }
 
     #[test]

@@ -76,7 +76,9 @@ fn kubectl_prunes_an_apply_set_unless_it_is_prepared() {
         let (widgets, set) = (uninstalled(Plane::shared()), unique("set"));
         let apply = |release: &Release| {
             let words = format!("apply --server-side --prune --applyset {set} -n default -f");
-            widgets.plane.kubectl(&words).arg(&release.path).env("KUBECTL_APPLYSET", "true").run().success();
+            // ApplySets are kubectl's own work, and the kubectl of the oldest tested Kubernetes lacks them.
+            let kubectl = widgets.plane.kubeconfig().command(tools::kubernetes("kubectl", Some("1.34.3")), &words);
+            kubectl.arg(&release.path).env("KUBECTL_APPLYSET", "true").run().success();
         };
         apply(&Release::new(&widgets.plane, yaml([&widgets.crd().0, &gadgets(&widgets).0])));
         widgets.crd().wait_until_in_effect(widgets.api());
