@@ -1,7 +1,7 @@
 //! Paged lists whose pages are sized by bytes, so that memory stays flat whatever the objects' size.
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::client::garbled;
@@ -153,10 +153,15 @@ impl Pager {
     async fn fetch(&self, list: Request, limit: usize) -> Result<Page, ApiError> {
         #[derive(Deserialize)]
         struct List {
+            #[serde(default, rename = "apiVersion")]
+            api_version: String,
             metadata: ListMeta,
-            /// Null is an empty list, but a reply that lacks the key is no list at all.
-            #[serde(deserialize_with = "Option::deserialize")]
+            /// `None` if the key is missing. Null is an empty list.
+            #[serde(default, deserialize_with = "present")]
             items: Option<Vec<Box<RawValue>>>,
+        }
+        fn present<'de, D: Deserializer<'de>>(items: D) -> Result<Option<Vec<Box<RawValue>>>, D::Error> {
+            Ok(Some(Option::deserialize(items)?.unwrap_or_default()))
         }
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -174,7 +179,14 @@ impl Pager {
         if limit > 1 {
             request.most_bytes = MOST_BYTES;
         }
-        let List { metadata, items } = self.cluster.send(&request).await?.json()?;
+        let List { api_version, metadata, items } = self.cluster.send(&request).await?.json()?;
+        // Kubernetes 1.30 leaves the key out of an empty list of admission policies. Any other such reply is no list.
+        if items.is_none() && !api_version.starts_with("admissionregistration.k8s.io/") {
+            return Err(ApiError::new(
+                Kind::Garbled,
+                "the reply is not the JSON that was expected: a list lacks its items",
+            ));
+        }
         Ok(Page {
             items: items.unwrap_or_default(),
             next: metadata.next.filter(|token| !token.is_empty()),
