@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 pub enum Reason {
     // On the way.
     NeedsMigration,
+    TrimUnverified,
     Soaking,
     Settling,
     StaleServer,
@@ -59,6 +60,7 @@ pub enum Reason {
     GenerationRaised,
     UnknownVersion,
     OtherMigratorRunning,
+    ValuesLost,
 
     /// Read from a status that a later release wrote.
     #[serde(other)]

@@ -99,20 +99,17 @@ impl Engine {
             let message =
                 format!("objects may be stored at {}. Run: {migrate}", text::list(crd.old_stored_versions(), 10));
             report.enter(Phase::Pending, Reason::NeedsMigration, message);
-        } else if crd.other_migrator_failed() {
-            let message = format!(
-                "Kubernetes' own migrator failed, and it trims storedVersions even then, so objects may be stored at an old \
-                 version. Run: {migrate}"
-            );
-            report.enter(Phase::Pending, Reason::NeedsMigration, message);
+        } else if let Some(doubt) = crd.unverified_trim() {
+            let message = format!("{doubt}, so objects may be stored at an old version. Run: {migrate}");
+            report.enter(Phase::Pending, crd.pending_reason(), message);
         } else {
             report.mark_current();
         }
 
-        if let Some(blocker) = remedy::unfinished_rescue(crd) {
+        if let Some(blocker) = remedy::unreadable_edit(crd).or_else(|| remedy::unfinished_rescue(crd)) {
             blocker.aimed_at(&self.cluster.flags()).mark(&mut report);
         }
-        if crd.is_being_edited {
+        if crd.is_being_edited && !crd.has_unreadable_edit {
             report.warn(
                 Reason::UnfinishedEdit,
                 "a prepare or rescue has edited this CRD, and has not finished. Run that command again",

@@ -115,7 +115,7 @@ impl Engine {
         // In both cases, objects may be stored at a version that storedVersions does not list.
         let has_unlisted = crd.rescued.iter().any(|version| !crd.stored_versions.contains(version));
         let options =
-            &Options { force: options.force || has_unlisted || crd.other_migrator_failed(), ..options.clone() };
+            &Options { force: options.force || has_unlisted || crd.unverified_trim().is_some(), ..options.clone() };
         let rewrites_all = crd.needs_trim() || options.force;
         if !rewrites_all && crd.served().next().is_none() && options.retire.is_empty() {
             snapshot.confirm().await?;
@@ -191,7 +191,8 @@ impl Engine {
 /// What keeps a migration of this CRD from even beginning.
 fn obstacle(crd: &Crd, options: &Options) -> Option<Blocker> {
     let is_the_rescue = options.after_own_edit && crd.rescued.is_subset(&options.retire);
-    remedy::never_served(crd).or_else(|| if is_the_rescue { None } else { remedy::unfinished_rescue(crd) })
+    let unfinished_rescue = if is_the_rescue { None } else { remedy::unfinished_rescue(crd) };
+    remedy::never_served(crd).or_else(|| remedy::unreadable_edit(crd)).or(unfinished_rescue)
 }
 
 /// Also returns the read of the CRD that the route was planned from.

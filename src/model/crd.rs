@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::owners::FieldManager;
+use super::owners::{FieldManager, Operation};
 use super::schema::Schema;
+use super::trim::{ListWriter, UnverifiedTrim};
 use crate::api::{CrdRevision, EDIT_ANNOTATION, Reason, Report, SKIP_ANNOTATION};
 
 /// The condition that Kubernetes' own migrator keeps on a CRD.
@@ -25,6 +26,8 @@ pub struct Crd {
     pub opted_out: bool,
     /// Whether a `prepare` or `rescue` has edited it, and has not finished.
     pub is_being_edited: bool,
+    /// Whether the annotation that tells of such an edit is damaged.
+    pub has_unreadable_edit: bool,
     /// The versions that an unfinished `rescue` has brought back.
     pub rescued: BTreeSet<String>,
     pub group: String,
@@ -33,6 +36,7 @@ pub struct Crd {
     pub versions: Vec<Version>,
     pub storage_version: String,
     pub stored_versions: Vec<String>,
+    pub stored_versions_writer: ListWriter,
     /// Where the conversion webhook is, if there is one.
     pub webhook: Option<String>,
     /// When `spec.versions` last changed, as far as its owners tell.
@@ -118,7 +122,21 @@ impl Crd {
 
     /// Whether objects may be stored at an old version.
     pub fn needs_migration(&self) -> bool {
-        self.needs_trim() || self.other_migrator_failed()
+        self.needs_trim() || self.unverified_trim().is_some()
+    }
+
+    /// The reason of a migration that has yet to begin.
+    pub fn pending_reason(&self) -> Reason {
+        match self.unverified_trim() {
+            None | Some(UnverifiedTrim::OtherMigratorFailed) => Reason::NeedsMigration,
+            Some(_) if self.needs_trim() => Reason::NeedsMigration,
+            Some(_) => Reason::TrimUnverified,
+        }
+    }
+
+    /// Whether objects may be stored at this version of the CRD.
+    pub fn may_store(&self, version: &str) -> bool {
+        self.stored_versions.iter().any(|stored| stored == version) || self.unverified_trim().is_some()
     }
 
     pub fn other_migrator_is_running(&self) -> bool {
@@ -272,10 +290,14 @@ impl Wire<'_> {
         }
         let skip = metadata.annotations.as_ref().and_then(|all| all.get(SKIP_ANNOTATION));
         let edit = metadata.annotations.as_ref().and_then(|all| all.get(EDIT_ANNOTATION));
-        let mut rescued = edit.and_then(|edit| rescued_versions(edit)).unwrap_or_default();
+        let rescued = edit.map(|edit| rescued_versions(edit));
+        let has_unreadable_edit = rescued == Some(None);
+        let mut rescued = rescued.flatten().unwrap_or_default();
         rescued.retain(|name| spec.versions.iter().any(|version| version.name == *name));
         Crd {
             rescued,
+            has_unreadable_edit,
+            stored_versions_writer: ListWriter::of(&metadata.managed_fields),
             opted_out: skip.is_some_and(|value| value.get().eq_ignore_ascii_case(r#""true""#)),
             is_being_edited: edit.is_some(),
             versions_changed: metadata
@@ -317,10 +339,16 @@ impl Wire<'_> {
     }
 }
 
+/// `None` if any part of the annotation is not as a `prepare` or `rescue` writes it.
 fn rescued_versions(annotation: &RawValue) -> Option<BTreeSet<String>> {
     let text: String = serde_json::from_str(annotation.get()).ok()?;
-    let edit: Value = serde_json::from_str(&text).ok()?;
-    BTreeSet::deserialize(&edit["rescued"]).ok()
+    let edit: serde_json::Map<String, Value> = serde_json::from_str(&text).ok()?;
+    let is_move = |step: &Value| step["from"].is_string() && step["to"].is_string() && step["wasServed"].is_boolean();
+    let is_installer = |who: &Value| who["manager"].is_string() && Operation::deserialize(&who["operation"]).is_ok();
+    if !edit.get("moved").is_none_or(is_move) || !edit.get("installer").is_none_or(is_installer) {
+        return None;
+    }
+    edit.get("rescued").map_or(Some(BTreeSet::new()), |versions| BTreeSet::deserialize(versions).ok())
 }
 
 fn endpoint(client: &Value) -> String {
@@ -336,7 +364,7 @@ pub struct History {
     pub crd: std::sync::Arc<Crd>,
     /// Every generation from this one on was seen, and none changed the encoding.
     steady_since: i64,
-    /// The latest generation that was seen to remove a version.
+    /// The latest generation that was seen to remove a version, or that followed some which nobody saw.
     pub lost_version_at: Option<i64>,
 }
 
@@ -346,8 +374,10 @@ impl History {
         // A generation that nobody saw may have flipped the storage version, and the next one flipped it back.
         let steady = earlier
             .filter(|earlier| earlier.crd.encoding == crd.encoding && crd.generation <= earlier.crd.generation + 1);
-        let lost = earlier
-            .is_some_and(|earlier| earlier.crd.versions.iter().any(|version| crd.version(&version.name).is_none()));
+        let lost = earlier.is_some_and(|earlier| {
+            crd.generation > earlier.crd.generation + 1
+                || earlier.crd.versions.iter().any(|version| crd.version(&version.name).is_none())
+        });
         Self {
             steady_since: steady.map_or(crd.generation, |earlier| earlier.steady_since),
             lost_version_at: if lost {
@@ -397,6 +427,31 @@ mod tests {
     fn a_flip_and_flip_back_does_not_whether_seen_or_missed() {
         assert!(!is_steady(vec![crd(1, "v2", "a"), crd(2, "v1", "a"), crd(3, "v2", "a")]));
         assert!(!is_steady(vec![crd(1, "v2", "a"), crd(3, "v2", "a")]));
+    }
+
+    #[test]
+    fn a_version_may_have_come_and_gone_in_generations_that_nobody_saw() {
+        let first = History::record(None, crd(1, "v2", "a"));
+        let lost_at = |generation| History::record(Some(&first), crd(generation, "v2", "a")).lost_version_at;
+        assert_eq!([lost_at(2), lost_at(3)], [None, Some(3)]);
+    }
+
+    #[test]
+    fn an_edit_that_cannot_be_read_is_not_taken_for_none() {
+        for (text, is_unreadable) in [
+            ("{}", false),
+            (r#"{"installer":{"manager":"helm","operation":"Update"},"rescued":["v0"]}"#, false),
+            (r#"{"moved":{"from":"v2","to":"v1","wasServed":true}}"#, false),
+            ("", true),
+            (r#"{"rescued":["v0"#, true),
+            ("[]", true),
+            (r#"{"rescued":"v0"}"#, true),
+            (r#"{"moved":{"from":"v2"}}"#, true),
+        ] {
+            let crd = json!({"metadata": {"annotations": {EDIT_ANNOTATION: text}},
+                             "spec": {"group": "b", "names": {}, "versions": []}});
+            assert_eq!(Crd::parse(crd.to_string().as_bytes()).unwrap().has_unreadable_edit, is_unreadable, "{text}");
+        }
     }
 
     #[test]

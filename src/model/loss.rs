@@ -25,7 +25,7 @@ pub enum Through<'a> {
     Conversion { stored: View<'a>, admission_too: bool },
     /// A conversion webhook, one way. The view after it has this schema.
     OneWay(&'a Schema),
-    /// Mutating admission, which is free to change `metadata`.
+    /// Mutating admission.
     Admission,
 }
 
@@ -91,7 +91,8 @@ pub fn compare(before: View, after: &Value, through: Through) -> Differences {
     // A webhook's Go types leave out a struct's zeros even in a free-form part, and with no schema at all, most keys
     // are a struct's. Otherwise such a part is the user's own, as a chart's values are.
     let is_free_form_a_map = matches!(through, Through::Pruning) && !before.schema.is_open();
-    let mut walk = Walk { is_free_form_a_map, ..Walk::default() };
+    let mut walk =
+        Walk { is_free_form_a_map, are_zeros_values: matches!(through, Through::Pruning), ..Walk::default() };
     let keys = |value| Value::as_object(value).into_iter().flat_map(|fields| fields.keys().map(String::as_str));
     let anything = Schema::anything();
     for key in keys(before.value).chain(keys(after)).collect::<BTreeSet<_>>() {
@@ -99,20 +100,22 @@ pub fn compare(before: View, after: &Value, through: Through) -> Differences {
         match key {
             "apiVersion" | "kind" => {}
             "metadata" => {
-                for part in ["labels", "annotations", "finalizers", "ownerReferences"] {
-                    walk.visit(
-                        &path::field(key, part),
-                        ours.and_then(|m| m.get(part)),
-                        theirs.and_then(|m| m.get(part)),
-                        &anything,
-                    );
+                for (part, schema) in Schema::of_metadata() {
+                    let at = path::field(key, part);
+                    let (ours, mut theirs) = (ours.and_then(|all| all.get(part)), theirs.and_then(|all| all.get(part)));
+                    // What the conversion has kept, only admission can have changed. That is judged on our own write.
+                    if let Through::Conversion { stored, admission_too: true } = through
+                        && stored.value[key].get(part) == ours
+                    {
+                        theirs = ours;
+                    }
+                    walk.visit(&at, ours, theirs, schema);
                 }
             }
             _ => walk.visit(&path::field("", key), ours, theirs, before.schema.field(key).unwrap_or(&anything)),
         }
     }
 
-    let admission = matches!(through, Through::Admission | Through::Conversion { admission_too: true, .. });
     let mut found = Differences { harmless: walk.harmless, lost: BTreeSet::new() };
     let moves = match through {
         _ if walk.suspects.is_empty() => Vec::new(),
@@ -123,12 +126,12 @@ pub fn compare(before: View, after: &Value, through: Through) -> Differences {
         Through::Pruning | Through::Admission => Vec::new(),
     };
     for Suspect { lost, vanished } in walk.suspects {
-        // Conversion webhooks keep their own notes in annotations, and rewrite them freely.
+        // Webhooks keep their own notes in annotations, and rewrite them freely.
         let is_note = vanished.is_none() && path::is_within(&lost.path, "metadata.annotations");
         let excuse = if path::is_within(&lost.path, "status") {
             Some(Harmless::Status)
         } else if path::is_within(&lost.path, "metadata") {
-            (admission || is_note).then_some(Harmless::Metadata)
+            is_note.then_some(Harmless::Metadata)
         } else {
             vanished
                 .is_some_and(|vanished| moves.iter().any(|moves| moves.explain(vanished)))
@@ -151,6 +154,8 @@ struct Suspect<'a> {
 #[derive(Default)]
 struct Walk<'a> {
     is_free_form_a_map: bool,
+    /// A webhook's Go types cannot tell `0` or `false` from absent. With no webhook, only a schema can have removed one.
+    are_zeros_values: bool,
     suspects: Vec<Suspect<'a>>,
     harmless: BTreeSet<(String, Harmless)>,
 }
@@ -175,7 +180,10 @@ impl<'a> Walk<'a> {
                 }
             }
             (Some(Value::Array(before)), Some(Value::Array(after))) => self.visit_items(at, before, after, schema),
-            (Some(before), Some(after)) if is_same_value(before, after, schema.int_or_string) => {
+            // A label is compared as text by whatever selects it.
+            (Some(before), Some(after))
+                if is_same_value(before, after, schema.int_or_string) && !path::is_within(at, "metadata") =>
+            {
                 self.excuse(at, Harmless::Respelled)
             }
             // What became a list or a struct, or ceased to be one, may live on inside it or around it.
@@ -225,6 +233,9 @@ impl<'a> Walk<'a> {
             }
             // A zero that stands against a default was chosen. Once it is left out, the default takes its place.
             _ if !value.is_null() && schema.default.as_ref().is_some_and(|default| !is_all_zero(default)) => {
+                self.suspect(root, at, Some(Vanished::Value(value)))
+            }
+            Value::Bool(_) | Value::Number(_) if self.are_zeros_values => {
                 self.suspect(root, at, Some(Vanished::Value(value)))
             }
             _ if is_all_zero(value) => self.excuse(at, Harmless::Zero),
@@ -304,12 +315,21 @@ mod tests {
     }
 
     #[test]
-    fn zeros_defaults_respellings_and_additions_are_not() {
+    fn empty_values_defaults_respellings_and_additions_are_not() {
         let schema = with_spec(json!({"git": {"type": "string", "default": "go-git"},
             "tags": {"type": "array", "x-kubernetes-list-type": "set", "items": {"type": "string"}}}));
-        let before = json!({"off": false, "git": "go-git", "every": "60s", "tags": ["a", "b"]});
+        let before = json!({"note": "", "args": [], "git": "go-git", "every": "60s", "tags": ["a", "b"]});
         assert!(lost(&schema, before, json!({"every": "1m0s", "new": 1, "tags": ["b", "a"]}), None).is_empty());
         assert_eq!(lost(&schema, json!({"git": "libgit2"}), json!({}), None), ["spec.git"]);
+    }
+
+    #[test]
+    fn with_no_webhook_a_zero_is_a_value_unless_it_is_the_old_default() {
+        let schema =
+            with_spec(json!({"replicas": {}, "tls": {"properties": {"on": {}}}, "paused": {"default": false}}));
+        let before = json!({"replicas": 0, "tls": {"on": false}, "paused": false});
+        assert_eq!(lost(&schema, before.clone(), json!({}), None), ["spec.replicas", "spec.tls.on"]);
+        assert!(lost(&schema, before, json!({}), Some(json!({}))).is_empty());
     }
 
     #[test]
@@ -393,7 +413,7 @@ mod tests {
             [{"map": {"infra": ""}}, {"moved": {"infra": ""}}, true, []],
             [{"map": {"infra": ""}}, {"names": ["infra"]}, true, []],
             [{"map": {"infra": ""}}, {"moved": {"other": ""}}, true, ["spec.map.infra"]],
-            [{"map": {}, "off": false}, {}, false, []],
+            [{"map": {}, "off": false}, {}, true, []],
             [{"free": {"enabled": false, "time": null}}, {}, false, ["spec.free.enabled"]],
             [{"free": {"readOnly": false, "a/b": ""}}, {"free": {}}, true, ["spec.free.a/b"]],
         ]);
@@ -416,15 +436,33 @@ mod tests {
     }
 
     #[test]
-    fn admission_may_change_metadata_and_status() {
-        let object = |n| json!({"metadata": {"labels": {"n": n}}, "status": {"n": n}, "spec": {"n": n}});
-        let before = View { value: &object("1"), schema: &Schema::anything() };
-        let paths =
-            |through| Vec::from_iter(compare(before, &object("2"), through).lost.into_iter().map(|lost| lost.path));
-        assert_eq!(paths(Through::Admission), ["spec.n"]);
-        assert_eq!(
-            paths(Through::Conversion { stored: before, admission_too: false }),
-            ["metadata.labels.n", "spec.n"]
-        );
+    fn admission_may_only_add_to_metadata_and_restamp_annotations() {
+        let owner = |uid: &str, name: &str| json!({"uid": uid, "name": name});
+        let before = json!({"status": {"n": 1}, "metadata": {"labels": {"a": "1", "b": ""}, "annotations": {"at": "1"},
+            "finalizers": ["x", "y"], "ownerReferences": [owner("1", "p")]}});
+        let cases = json!([
+            ["/status", {"n": 2}, []],
+            ["/metadata/labels", {"a": "1", "b": "", "c": "3"}, []],
+            ["/metadata/labels", {"a": "2", "b": ""}, ["metadata.labels.a"]],
+            ["/metadata/labels", {"a": "1"}, ["metadata.labels.b"]],
+            ["/metadata/annotations", {"at": "2"}, []],
+            ["/metadata/annotations", {}, ["metadata.annotations.at"]],
+            ["/metadata/finalizers", ["z", "y", "x"], []],
+            ["/metadata/finalizers", ["y"], ["metadata.finalizers[]"]],
+            ["/metadata/ownerReferences", [owner("2", "q"), owner("1", "p")], []],
+            ["/metadata/ownerReferences", [owner("1", "q")], ["metadata.ownerReferences[].name"]],
+            ["/metadata/ownerReferences", [], ["metadata.ownerReferences[].name", "metadata.ownerReferences[].uid"]],
+        ]);
+        let view = View { value: &before, schema: &Schema::anything() };
+        for case in cases.as_array().unwrap() {
+            let mut after = before.clone();
+            *after.pointer_mut(case[0].as_str().unwrap()).unwrap() = case[1].clone();
+            let paths = |through| Vec::from_iter(compare(view, &after, through).lost.into_iter().map(|lost| lost.path));
+            assert_eq!(json!(paths(Through::Admission)), case[2], "{case}");
+            // On a way back that admission has touched too, it is the conversion's doing only if the stored view shows it.
+            assert!(paths(Through::Conversion { stored: view, admission_too: true }).is_empty(), "{case}");
+            let stored = View { value: &after, ..view };
+            assert_eq!(json!(paths(Through::Conversion { stored, admission_too: true })), case[2], "{case}");
+        }
     }
 }

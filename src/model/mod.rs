@@ -19,6 +19,7 @@ pub mod route;
 pub mod schema;
 pub mod target;
 pub mod text;
+pub mod trim;
 pub mod validate;
 pub mod version;
 pub mod watches;

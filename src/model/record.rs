@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::crd::{Condition, Crd};
 use super::text;
+use super::trim::{ListWriter, UnverifiedTrim};
 
 const CONDITION: &str = "StorageMigratorRecord";
 const FORMAT: u32 = 1;
@@ -30,6 +31,9 @@ pub struct Record {
     /// The CRD's versions when a complete scan last found no `managedFields` that named another.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     owners_checked: BTreeSet<String>,
+    /// The CRD's generation at that scan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    owners_generation: Option<i64>,
     #[serde(default, skip_serializing_if = "Writers::is_empty")]
     writers: Writers,
 }
@@ -40,6 +44,11 @@ pub struct Record {
 struct LastPass {
     time: Timestamp,
     storage_version: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    generation: Option<i64>,
+    /// When another client had last set `storedVersions`, if this pass made up for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    after_trim: Option<Timestamp>,
     /// The `lastTransitionTime` of the failure of Kubernetes' own migrator that this pass made up for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     after_failure: Option<String>,
@@ -98,6 +107,7 @@ impl Record {
             uid: crd.uid.clone(),
             last_pass: None,
             owners_checked: BTreeSet::new(),
+            owners_generation: None,
             writers: Writers::default(),
         })
     }
@@ -115,10 +125,16 @@ pub fn updated_conditions(crd: &Crd, shown: Shown, writers: &Writers, now: Times
     }
     if shown != Shown::Nothing {
         record.owners_checked = BTreeSet::from_iter(crd.version_names());
+        record.owners_generation = Some(crd.generation);
     }
     if shown == Shown::AllRewritten {
-        let after_failure = crd.other_migrator_failure().map(str::to_owned);
-        record.last_pass = Some(LastPass { time: now, storage_version: crd.storage_version.clone(), after_failure });
+        record.last_pass = Some(LastPass {
+            time: now,
+            storage_version: crd.storage_version.clone(),
+            generation: Some(crd.generation),
+            after_trim: crd.stored_versions_writer.time(),
+            after_failure: crd.other_migrator_failure().map(str::to_owned),
+        });
     }
     if record == earlier {
         return None;
@@ -144,17 +160,44 @@ impl Crd {
 
     /// Whether a complete scan, made with today's versions, found no `managedFields` that name another.
     pub fn owners_were_checked(&self) -> bool {
-        let checked = Record::of(self).owners_checked;
-        !checked.is_empty() && checked == BTreeSet::from_iter(self.version_names())
+        let record = Record::of(self);
+        self.is_within_one_change(record.owners_generation)
+            && record.owners_checked == BTreeSet::from_iter(self.version_names())
     }
 
-    /// Whether Kubernetes' own migrator has failed, with no full pass of ours since. It trims even then.
-    pub fn other_migrator_failed(&self) -> bool {
-        self.other_migrator_failure().is_some_and(|failure| {
-            Record::of(self).last_pass.is_none_or(|pass| {
-                pass.after_failure.as_deref() != Some(failure) || pass.storage_version != self.storage_version
-            })
-        })
+    /// Why objects may be stored at any version of the CRD, whatever `storedVersions` says, until a full pass of ours.
+    pub fn unverified_trim(&self) -> Option<UnverifiedTrim> {
+        if let Some(failure) = self.other_migrator_failure() {
+            let is_made_up_for = Record::of(self).last_pass.is_some_and(|pass| {
+                pass.after_failure.as_deref() == Some(failure) && pass.storage_version == self.storage_version
+            });
+            if !is_made_up_for {
+                return Some(UnverifiedTrim::OtherMigratorFailed);
+            }
+        }
+        // A first generation has had no other storage version. With one version, any other makes objects unreadable.
+        if self.generation <= 1 || self.versions.len() == 1 {
+            return None;
+        }
+        let doubt = match &self.stored_versions_writer {
+            _ if self.other_migrator_is_running() => UnverifiedTrim::OtherMigratorRunning,
+            ListWriter::Other { manager, .. } => UnverifiedTrim::By { manager: manager.clone() },
+            ListWriter::Untracked => UnverifiedTrim::Untracked,
+            ListWriter::Trusted => return None,
+        };
+        let is_verified = Record::of(self).last_pass.is_some_and(|pass| {
+            let is_same_trim = matches!(doubt, UnverifiedTrim::By { .. })
+                && pass.after_trim.is_some()
+                && pass.after_trim == self.stored_versions_writer.time();
+            self.stored_versions.contains(&pass.storage_version)
+                && (is_same_trim || self.is_within_one_change(pass.generation))
+        });
+        if is_verified { None } else { Some(doubt) }
+    }
+
+    /// It takes two changes of the spec to add a version and drop it, or to move storage and move it back.
+    fn is_within_one_change(&self, generation: Option<i64>) -> bool {
+        generation.is_some_and(|then| (then..=then.saturating_add(1)).contains(&self.generation))
     }
 }
 
@@ -174,7 +217,9 @@ mod tests {
     }
 
     fn crd() -> Crd {
-        with_versions(Crd { uid: "u".into(), storage_version: "v2".into(), ..Crd::default() }, &["v1", "v2"])
+        let (storage_version, stored_versions) = ("v2".into(), vec!["v2".into()]);
+        let crd = Crd { uid: "u".into(), generation: 5, storage_version, stored_versions, ..Crd::default() };
+        with_versions(crd, &["v1", "v2"])
     }
 
     fn after(crd: &Crd, shown: Shown, wrote_v1: &[(&str, i64)]) -> Crd {
@@ -188,8 +233,55 @@ mod tests {
         let recorded = after(&crd(), Shown::AllRewritten, &[("helm", 60)]);
         assert_eq!(
             recorded.conditions[0].message,
-            r#"{"format":1,"uid":"u","lastPass":{"time":"1970-01-01T00:15:00Z","storageVersion":"v2"},"ownersChecked":["v1","v2"],"writers":{"v1":{"helm":"1970-01-01T00:01:00Z"}}}"#
+            r#"{"format":1,"uid":"u","lastPass":{"time":"1970-01-01T00:15:00Z","storageVersion":"v2","generation":5},"ownersChecked":["v1","v2"],"ownersGeneration":5,"writers":{"v1":{"helm":"1970-01-01T00:01:00Z"}}}"#
         );
+    }
+
+    #[test]
+    fn a_record_with_no_generations_keeps_its_writers_and_spares_no_scan() {
+        let message = r#"{"format":1,"uid":"u","lastPass":{"time":"1970-01-01T00:15:00Z","storageVersion":"v2"},"ownersChecked":["v1","v2"],"writers":{"v1":{"helm":"1970-01-01T00:01:00Z"}}}"#;
+        let condition = Condition { kind: CONDITION.into(), message: message.into(), ..Condition::default() };
+        let crd = Crd { conditions: vec![condition], ..crd() };
+        assert_eq!(crd.recorded_writers("v1"), [("helm".to_owned(), at(60))]);
+        assert!(!crd.owners_were_checked() && !crd.needs_migration());
+    }
+
+    #[test]
+    fn another_clients_trim_holds_only_after_a_pass_of_ours() {
+        let trimmed = |crd: Crd, second| {
+            let writer = ListWriter::Other { manager: "kubectl-patch".into(), time: Some(at(second)) };
+            Crd { stored_versions_writer: writer, ..crd }
+        };
+        let later = |crd: Crd, generations: i64| Crd { generation: crd.generation + generations, ..crd };
+        let moved = |crd: Crd, stored: &[&str]| Crd {
+            storage_version: "v1".into(),
+            stored_versions: stored.iter().map(|version| (*version).into()).collect(),
+            ..later(crd, 1)
+        };
+        let passed = |crd: Crd| after(&crd, Shown::AllRewritten, &[]);
+        let running = Condition { kind: "StorageMigrating".into(), status: "True".into(), ..Condition::default() };
+        let running = Crd { conditions: vec![running], ..crd() };
+        let untracked = Crd { stored_versions_writer: ListWriter::Untracked, ..crd() };
+        for (case, crd, is_unverified) in [
+            ("nobody set the list", crd(), false),
+            ("by hand", trimmed(crd(), 1), true),
+            ("then a scan of owners", after(&trimmed(crd(), 1), Shown::OwnersChecked, &[]), true),
+            ("then a move of storage", moved(trimmed(crd(), 1), &["v2", "v1"]), true),
+            ("then our pass", passed(trimmed(crd(), 1)), false),
+            ("our pass, and many releases", later(passed(trimmed(crd(), 1)), 9), false),
+            ("our pass, and a move", moved(passed(trimmed(crd(), 1)), &["v2", "v1"]), false),
+            ("our pass, a move, and by hand", trimmed(moved(passed(crd()), &["v1"]), 1), true),
+            ("our pass, a move and back, and by hand", trimmed(later(passed(trimmed(crd(), 1)), 2), 2), true),
+            ("by hand, with nothing stored since our pass", trimmed(passed(crd()), 2), false),
+            ("there never was another storage version", Crd { generation: 1, ..trimmed(crd(), 1) }, false),
+            ("no other version is left", with_versions(trimmed(crd(), 1), &["v2"]), false),
+            ("the other migrator runs", running.clone(), true),
+            ("that, and our pass", passed(running), false),
+            ("no managedFields", untracked.clone(), true),
+            ("none, and our pass", passed(untracked), false),
+        ] {
+            assert_eq!(crd.unverified_trim().is_some(), is_unverified, "{case}");
+        }
     }
 
     #[test]
@@ -223,6 +315,7 @@ mod tests {
             ("no record", crd()),
             ("a blocked pass", after(&crd(), Shown::Nothing, &[("helm", 1)])),
             ("a version went", with_versions(checked.clone(), &["v2"])),
+            ("a version may have come and gone", Crd { generation: 7, ..checked.clone() }),
             ("made anew", Crd { uid: "other".into(), ..checked.clone() }),
             ("cut short", with_message(|message| message[..20].to_owned())),
             ("a later format", with_message(|message| message.replace(r#""format":1"#, r#""format":2"#))),

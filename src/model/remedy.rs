@@ -10,7 +10,7 @@ use super::object::Identity;
 use super::path::{MOST_PATHS, acceptance_flags};
 use super::reply::{ApiError, Kind};
 use super::text::{self, shell_word};
-use crate::api::{PRODUCT, Phase, Reason, Report};
+use crate::api::{EDIT_ANNOTATION, PRODUCT, Phase, Reason, Report};
 
 /// A cause with its way out.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -201,6 +201,20 @@ pub fn never_served(crd: &Crd) -> Option<Blocker> {
         "the CRD never became Established: {said}. Give it names that no other CRD of its group has, or delete one of the two"
     );
     Some(Blocker::new(Reason::CrdNotServed, message))
+}
+
+/// For a CRD on which our note of an unfinished edit is damaged.
+pub fn unreadable_edit(crd: &Crd) -> Option<Blocker> {
+    if !crd.has_unreadable_edit {
+        return None;
+    }
+    let message = format!(
+        "the annotation {EDIT_ANNOTATION} is not the JSON that prepare and rescue write, so it is not known what they left \
+         unfinished. Compare spec.versions with your release: a storage version that was moved, or a version that was added, \
+         is their work. Then remove the annotation, and migrate with --force. To see the CRD, run: kubectl get crd {} -o yaml",
+        shell_word(&crd.name)
+    );
+    Some(Blocker::new(Reason::UnfinishedEdit, message))
 }
 
 /// For a CRD in which objects may be stored at a version that only a `rescue` has brought back.

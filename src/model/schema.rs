@@ -90,6 +90,21 @@ impl Schema {
         Self { preserves_unknown: true, nullable: true, ..Self::default() }
     }
 
+    /// The parts of `metadata` that hold values, each with how its entries are told apart.
+    pub fn of_metadata() -> &'static [(&'static str, Self)] {
+        static PARTS: LazyLock<[(&str, Schema); 4]> = LazyLock::new(|| {
+            let map = || Schema { additional_properties: Some(Box::default()), ..Schema::default() };
+            let list = |kind, list_keys| Schema { list_type: Some(kind), list_keys, ..Schema::anything() };
+            [
+                ("labels", map()),
+                ("annotations", map()),
+                ("finalizers", list(ListType::Set, Vec::new())),
+                ("ownerReferences", list(ListType::Map, vec!["uid".to_owned()])),
+            ]
+        });
+        &*PARTS
+    }
+
     /// Reads a version's `openAPIV3Schema`.
     pub fn of_resource<'de, D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
         let mut schema = Self { is_resource: true, ..Self::deserialize(source)? };
