@@ -24,6 +24,9 @@ else
   owner=(--uid 0 --gid 0)
 fi
 
+# Otherwise the build would link an aws-lc that this machine happens to have, and the user's does not.
+export AWS_LC_SYS_USE_SYSTEM=0
+
 cargo build --release --locked --target "$target" --bin storage-migrator
 
 mkdir -p dist

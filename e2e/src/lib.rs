@@ -36,14 +36,16 @@ pub use command::{Cmd, Output};
 pub use crd::{Crd, storage_version_hash};
 pub use etcd::{Etcd, Record};
 pub use kubeconfig::Kubeconfig;
-pub use pki::{ca_bundle, client_certificate, version_1_client_certificate, wrong_ca_bundle};
+pub use pki::{
+    Identity, ca_bundle, client_certificate, p521_client_certificate, version_1_client_certificate, wrong_ca_bundle,
+};
 pub use plane::{Plane, PlaneOptions, SecondServer};
 pub use process::Process;
 pub use proxy::{Action, Proxy};
 pub use scratch::{Port, Scratch, unique};
 pub use secrets::EncryptedSecrets;
 pub use serde_json::{Value, json};
-pub use server::Request;
+pub use server::{Listener, Request};
 pub use site::Site;
 pub use wait::{Gate, holds_for, parallel, wait_for, wait_until, wait_within};
 pub use webhook::Webhook;

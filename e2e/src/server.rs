@@ -12,14 +12,16 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-use crate::{Port, Reply, Value, pki};
+use crate::{Identity, Port, Reply, Value, pki};
 
-static TLS: LazyLock<Arc<ServerConfig>> = LazyLock::new(|| {
-    let certificate = CertificateDer::from_pem_slice(pki::LOOPBACK.certificate.as_bytes()).unwrap();
-    let key = PrivateKeyDer::from_pem_slice(pki::LOOPBACK.key.as_bytes()).unwrap();
+static TLS: LazyLock<Arc<ServerConfig>> = LazyLock::new(|| tls(&pki::LOOPBACK));
+
+fn tls(identity: &Identity) -> Arc<ServerConfig> {
+    let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes()).unwrap();
+    let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).unwrap();
     let builder = ServerConfig::builder_with_provider(pki::crypto()).with_safe_default_protocol_versions().unwrap();
     Arc::new(builder.with_no_client_auth().with_single_cert(vec![certificate], key).unwrap())
-});
+}
 
 pub(crate) type Connection = StreamOwned<ServerConnection, TcpStream>;
 
@@ -68,7 +70,7 @@ impl Request {
         self.method != "GET" && !self.is_dry_run()
     }
 
-    fn read(reader: &mut impl BufRead) -> io::Result<Self> {
+    pub fn read(reader: &mut impl BufRead) -> io::Result<Self> {
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
             if reader.read_until(b'\n', &mut head)? == 0 {
@@ -112,7 +114,7 @@ fn read_chunks(reader: &mut impl BufRead, body: &mut Vec<u8>) -> io::Result<()> 
 }
 
 /// Accepts connections until dropped, and then cuts those still open.
-pub(crate) struct Listener {
+pub struct Listener {
     address: String,
     /// `None` once it is closing.
     connections: Arc<Mutex<Option<HashMap<usize, TcpStream>>>>,
@@ -120,7 +122,7 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    pub(crate) fn start(port: &Port, serve: impl Fn(TcpStream) + Send + Sync + 'static) -> Self {
+    pub fn start(port: &Port, serve: impl Fn(TcpStream) + Send + Sync + 'static) -> Self {
         let (socket, serve) = (port.listen(), Arc::new(serve));
         let connections = Arc::new(Mutex::new(Some(HashMap::new())));
         let open = connections.clone();
@@ -147,8 +149,25 @@ impl Listener {
         port: &Port,
         handle: impl Fn(Request, &mut Connection) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
+        Self::with_tls(port, TLS.clone(), handle)
+    }
+
+    /// Serves HTTPS under another certificate than the harness's.
+    pub fn https_as(
+        identity: &Identity,
+        port: &Port,
+        answer: impl Fn(&Request) -> Reply + Send + Sync + 'static,
+    ) -> Self {
+        Self::with_tls(port, tls(identity), move |request, connection| respond(connection, &answer(&request)))
+    }
+
+    fn with_tls(
+        port: &Port,
+        tls: Arc<ServerConfig>,
+        handle: impl Fn(Request, &mut Connection) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
         Self::start(port, move |stream| {
-            let mut reader = BufReader::new(StreamOwned::new(ServerConnection::new(TLS.clone()).unwrap(), stream));
+            let mut reader = BufReader::new(StreamOwned::new(ServerConnection::new(tls.clone()).unwrap(), stream));
             while Request::read(&mut reader).and_then(|request| handle(request, reader.get_mut())).is_ok() {}
         })
     }

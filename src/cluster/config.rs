@@ -4,9 +4,13 @@ use std::env;
 use std::path::PathBuf;
 
 use kube::Config;
-use kube::config::Kubeconfig;
+use kube::config::{AuthInfo, Cluster, Kubeconfig};
 
+use super::address::{self, Address, AddressError};
 use super::kubeconfig;
+use super::proxy::{ProxyError, ProxySource};
+use super::transport::TransportError;
+use super::trust::Trust;
 use crate::model::text;
 
 /// The flags that choose a cluster.
@@ -26,16 +30,77 @@ pub enum ConfigError {
     NoContext { wanted: String, known: String },
     #[error("the kubeconfig cannot be used: {0}")]
     Unusable(String),
+    #[error("the kubeconfig's server is not an https or http URL: {0}")]
+    Server(#[from] AddressError),
+    #[error(transparent)]
+    Proxy(ProxyError),
     #[error("this looks like a pod, but its service account cannot be used: {0}")]
     InCluster(#[from] kube::config::InClusterError),
+}
+
+impl From<TransportError> for ConfigError {
+    fn from(error: TransportError) -> Self {
+        match error {
+            // The fault may be the environment's, and not the kubeconfig's.
+            TransportError::Proxy(error) => Self::Proxy(error),
+            _ => unusable(error),
+        }
+    }
+}
+
+fn unusable(error: impl ToString) -> ConfigError {
+    ConfigError::Unusable(error.to_string())
 }
 
 /// One context of a kubeconfig, or a pod's service account.
 #[derive(Clone)]
 pub(super) struct Settings {
     pub config: Config,
+    pub trust: Trust,
+    pub proxies: ProxySource,
     pub context: Option<String>,
     pub user: Option<UserEntry>,
+}
+
+impl Settings {
+    fn in_pod() -> Result<Self, ConfigError> {
+        let config = Config::incluster()?;
+        let trust = config.root_cert_file.clone().map_or(Trust::Given(Vec::new()), Trust::File);
+        // A proxy that is set for every pod leads out of the cluster, and not to its API server.
+        Ok(Self { config, trust, proxies: ProxySource::Direct, context: None, user: None })
+    }
+
+    /// kube's own conversion fails on proxy variables that kubectl accepts, and keeps a password in the server's URL.
+    fn of(cluster: Cluster, mut user: AuthInfo) -> Result<Self, ConfigError> {
+        let server = cluster.server.as_deref().ok_or_else(|| unusable("its cluster has no server"))?;
+        let Address { uri, login } = Address::of_server(server)?;
+        if !address::has_scheme(server) {
+            // This means plain HTTP, perhaps by mistake. Like kubectl, send no credentials that way.
+            user = impersonation_only(user);
+        }
+        if let Some(login) = login {
+            // As for kubectl, the URL's login takes the place of a token.
+            (user.token, user.token_file, user.auth_provider) = (None, None, None);
+            (user.username, user.password) = (Some(login.user), Some(login.password.into()));
+        }
+        if let Some(plugin) = user.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
+            plugin.cluster = Some((&cluster).try_into().map_err(unusable)?);
+        }
+        let trust =
+            Trust::load(cluster.certificate_authority_data.as_deref(), cluster.certificate_authority.as_deref())
+                .map_err(unusable)?;
+        let mut config = Config::new(uri);
+        config.auth_info = user;
+        config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or(false);
+        config.tls_server_name = cluster.tls_server_name;
+        let proxies = cluster.proxy_url.map_or(ProxySource::Environment, ProxySource::Kubeconfig);
+        Ok(Self { config, trust, proxies, context: None, user: None })
+    }
+}
+
+fn impersonation_only(user: AuthInfo) -> AuthInfo {
+    let AuthInfo { impersonate, impersonate_uid, impersonate_groups, impersonate_user_extra, .. } = user;
+    AuthInfo { impersonate, impersonate_uid, impersonate_groups, impersonate_user_extra, ..AuthInfo::default() }
 }
 
 /// Where a user is defined, which is where its new tokens are saved.
@@ -63,9 +128,7 @@ impl ConfigSource {
             && self.context.is_none()
             && env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty());
         match self.merge() {
-            Err(ConfigError::Missing(_)) if may_be_pod => {
-                Ok(Settings { config: Config::incluster()?, context: None, user: None })
-            }
+            Err(ConfigError::Missing(_)) if may_be_pod => Settings::in_pod(),
             merged => merged?.select(self.context.as_deref()),
         }
     }
@@ -125,7 +188,7 @@ impl Merged {
     }
 
     /// As for kubectl, an empty name means the current context.
-    fn select(mut self, context: Option<&str>) -> Result<Settings, ConfigError> {
+    fn select(self, context: Option<&str>) -> Result<Settings, ConfigError> {
         let wanted = context.filter(|name| !name.is_empty()).or(self.kubeconfig.current_context.as_deref());
         let Some(found) = self.kubeconfig.contexts.iter().find(|context| Some(&*context.name) == wanted) else {
             let known = self.context_names();
@@ -134,11 +197,20 @@ impl Merged {
                 known: if known.is_empty() { "none".to_owned() } else { text::list(known, 10) },
             });
         };
-        let user_name = found.context.as_ref().and_then(|context| context.user.as_ref());
-        let user = self.users.into_iter().find(|user| Some(&user.name) == user_name);
-        let context = Some(found.name.clone());
-        self.kubeconfig.current_context.clone_from(&context);
-        let config = Config::try_from(self.kubeconfig).map_err(|error| ConfigError::Unusable(error.to_string()))?;
-        Ok(Settings { config, context, user })
+        let context = found.context.clone().unwrap_or_default();
+        let cluster = self.kubeconfig.clusters.into_iter().find(|entry| entry.name == context.cluster);
+        let cluster = cluster.and_then(|entry| entry.cluster);
+        let cluster = cluster.ok_or_else(|| unusable(format!("it has no cluster {:?}", context.cluster)))?;
+        // Like kubectl, go on with no credentials if the user is missing.
+        let is_user = |name: &String| Some(name) == context.user.as_ref();
+        let user = self.kubeconfig.auth_infos.into_iter().find(|entry| is_user(&entry.name));
+
+        let mut settings = Settings::of(cluster, user.and_then(|entry| entry.auth_info).unwrap_or_default())?;
+        settings.context = Some(found.name.clone());
+        settings.user = self.users.into_iter().find(|entry| is_user(&entry.name));
+        if let Some(namespace) = context.namespace {
+            settings.config.default_namespace = namespace;
+        }
+        Ok(settings)
     }
 }

@@ -11,9 +11,10 @@ use kube::Client;
 use kube::client::{AuthError, Body};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
+use super::ConnectError;
 use super::config::{ConfigError, ConfigSource, Settings};
 use super::credentials::{CredentialError, Credentials};
-use super::{ConnectError, tls};
+use super::transport::{self, TransportError};
 use crate::api::PRODUCT;
 use crate::model::reply::{ApiError, Kind};
 
@@ -40,7 +41,6 @@ struct Login {
 
 impl Connection {
     pub async fn open(source: &ConfigSource) -> Result<Self, ConnectError> {
-        tls::accept_any_client_certificate();
         let settings = source.load()?;
         let credentials = Credentials::obtain(&settings).await.map_err(ApiError::from)?;
         let (url, namespace) = (settings.config.cluster_url.clone(), settings.config.default_namespace.clone());
@@ -53,13 +53,7 @@ impl Connection {
             was_refused: false,
             failure: None,
         };
-        login.client(None).map_err(|error| match error {
-            // Its own text has the command's output in it, and so perhaps a token.
-            kube::Error::Auth(AuthError::AuthExecRun { cmd, .. }) => {
-                ConfigError::Unusable(format!("its auth provider's command {cmd} failed"))
-            }
-            _ => ConfigError::Unusable(error.to_string()),
-        })?;
+        login.client(None).map_err(ConfigError::from)?;
         Ok(Self { url, namespace, login: Arc::new(Mutex::new(login)) })
     }
 
@@ -127,7 +121,7 @@ impl Login {
         (self.renewed, self.was_refused) = (Instant::now(), false);
     }
 
-    fn client(&mut self, probe: Option<&Uri>) -> kube::Result<Client> {
+    fn client(&mut self, probe: Option<&Uri>) -> Result<Client, TransportError> {
         if let Some(client) = self.clients.get(&probe.cloned()) {
             return Ok(client.clone());
         }
@@ -136,11 +130,9 @@ impl Login {
         if let Some(server) = probe {
             config.cluster_url = server.clone();
         }
-        config.default_retry = false;
-        config.connect_timeout = Some(Duration::from_secs(10));
         let agent = format!("{PRODUCT}/{}", env!("CARGO_PKG_VERSION"));
         config.headers.extend(HeaderValue::from_str(&agent).map(|agent| (header::USER_AGENT, agent)));
-        let client = Client::try_from(config)?;
+        let client = transport::client(config, &self.settings.trust, &self.settings.proxies)?;
         self.clients.insert(probe.cloned(), client.clone());
         Ok(client)
     }

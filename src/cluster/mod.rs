@@ -1,5 +1,6 @@
 //! Kubernetes I/O.
 
+mod address;
 mod admission;
 mod body;
 mod catalog;
@@ -14,13 +15,17 @@ pub mod helm;
 mod just_listed;
 pub mod kinds;
 mod kubeconfig;
+mod no_proxy;
 mod pace;
 mod pages;
+mod proxy;
 mod recent;
 mod request;
 mod retry;
 mod servers;
 mod tls;
+mod transport;
+mod trust;
 pub mod web;
 
 pub use admission::AdmissionRules;

@@ -1,77 +1,83 @@
 //! One HTTP request to a server that is not the API server. It carries none of the cluster's credentials.
 
 use std::error::Error;
+use std::time::Duration;
 
-use http::header::USER_AGENT;
-use http::{Response, request};
-use http_body_util::BodyExt;
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
-use serde_json::json;
-use url::{Position, Url};
+use http::{Method, Response};
+use reqwest::{Client, RequestBuilder, redirect};
+use url::Url;
 
+use super::address::Address;
+use super::proxy::ProxySource;
+use super::tls;
+pub use super::trust::Trust;
 use crate::api::PRODUCT;
 
-/// Whose certificates are believed.
-#[derive(Clone, Copy)]
-pub enum Trust<'a> {
-    System,
-    /// PEM in base64, as a `caBundle` has it.
-    Bundle(&'a str),
-}
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Only the innermost cause says what went wrong.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct WebError(String);
 
-/// Sends `request` to `url`, and reads at most `most` bytes of the reply. The caller sets the time limit.
-pub async fn send(
-    url: &Url,
-    trust: Trust<'_>,
-    request: request::Builder,
-    body: Vec<u8>,
-    most: usize,
-) -> Result<Response<Vec<u8>>, WebError> {
-    let request = request
-        .uri(&url[Position::BeforePath..Position::AfterQuery])
-        .header(USER_AGENT, format!("{PRODUCT}/{}", env!("CARGO_PKG_VERSION")))
-        .body(body.into())
-        .map_err(cause)?;
-    let client = client(url, trust).await?;
-    let (head, mut body) = client.send(request).await.map_err(cause)?.into_parts();
-    let mut bytes = Vec::new();
-    while bytes.len() < most
-        && let Some(frame) = body.frame().await
-    {
-        let data = frame.map_err(cause)?.into_data().unwrap_or_default();
-        bytes.extend_from_slice(&data[..data.len().min(most - bytes.len())]);
+/// A user and a password in `url` are sent as basic authentication. No redirect is followed.
+pub fn request(method: Method, url: &Url, trust: &Trust) -> Result<RequestBuilder, WebError> {
+    let mut builder = Client::builder()
+        .user_agent(format!("{PRODUCT}/{}", env!("CARGO_PKG_VERSION")))
+        .tls_backend_preconfigured(tls::anonymous_client(trust).map_err(cause)?)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .redirect(redirect::Policy::none())
+        // reqwest would read the environment by other rules than kubectl's.
+        .no_proxy();
+    let server = Address::of(url).map_err(cause)?.uri;
+    if let Some(proxy) = ProxySource::Environment.proxy_for(&server).map_err(cause)? {
+        builder = builder.proxy(reqwest::Proxy::all(proxy.url).map_err(reqwest_cause)?);
     }
-    Ok(Response::from_parts(head, bytes))
+    Ok(builder.build().map_err(reqwest_cause)?.request(method, url.clone()))
 }
 
-/// Going through a kubeconfig is how kube applies `HTTPS_PROXY` and `NO_PROXY`.
-async fn client(url: &Url, trust: Trust<'_>) -> Result<Client, WebError> {
-    let mut server = json!({"server": url.origin().ascii_serialization()});
-    if let Trust::Bundle(bundle) = trust {
-        server["certificate-authority-data"] = bundle.into();
+/// Reads at most `most` bytes of the reply. The caller sets the time limit.
+pub async fn send(request: RequestBuilder, most: usize) -> Result<Response<Vec<u8>>, WebError> {
+    let mut reply = request.send().await.map_err(reqwest_cause)?;
+    let mut bytes = Vec::new();
+    while bytes.len() < most
+        && let Some(chunk) = reply.chunk().await.map_err(reqwest_cause)?
+    {
+        bytes.extend_from_slice(&chunk[..chunk.len().min(most - bytes.len())]);
     }
-    let kubeconfig: Kubeconfig = serde_json::from_value(json!({
-        "current-context": "web",
-        "contexts": [{"name": "web", "context": {"cluster": "web"}}],
-        "clusters": [{"name": "web", "cluster": server}],
-    }))
-    .map_err(cause)?;
-    let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.map_err(cause)?;
-    config.default_retry = false;
-    if url.scheme() == "http" {
-        // Plain HTTP needs no certificates, so it works on a machine that has none.
-        (config.proxy_url, config.root_cert) = (None, Some(Vec::new()));
-    }
-    Client::try_from(config).map_err(cause)
+    Ok(Response::from(reply).map(|_| bytes))
+}
+
+/// A name that may go into a log or a pull request: a URL's user, password and query can each hold a token.
+pub fn without_secrets(name: &str) -> String {
+    let Some((scheme, rest)) = name.split_once("://") else { return name.to_owned() };
+    let rest = rest.split('?').next().unwrap_or_default();
+    let authority = rest.split('/').next().unwrap_or_default();
+    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
+}
+
+/// The URL is left out, as it may hold a token.
+fn reqwest_cause(error: reqwest::Error) -> WebError {
+    cause(error.without_url())
 }
 
 fn cause(error: impl Error + 'static) -> WebError {
     let innermost = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
     WebError(innermost.map(ToString::to_string).unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_loses_only_what_can_hold_a_token() {
+        for (given, shown) in [
+            ("https://me:p@ss@example.com/a@v1/crds.yaml?token=t", "https://example.com/a@v1/crds.yaml"),
+            ("oci://example.com/chart@sha256:0", "oci://example.com/chart@sha256:0"),
+            ("what?/me@home.yaml", "what?/me@home.yaml"),
+        ] {
+            assert_eq!(without_secrets(given), shown);
+        }
+    }
 }

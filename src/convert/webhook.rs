@@ -48,7 +48,7 @@ struct Service {
 impl Webhook {
     fn name(&self) -> String {
         match &self.client_config {
-            ClientConfig { url: Some(url), .. } => url.clone(),
+            ClientConfig { url: Some(url), .. } => web::without_secrets(url),
             ClientConfig { service: Some(service), .. } => format!("Service {}/{}", service.namespace, service.name),
             _ => "with no address".to_owned(),
         }
@@ -112,11 +112,11 @@ impl Webhooks {
             (ClientConfig { url: Some(url), ca_bundle, .. }, _) => {
                 let url = Url::parse(url).ok().filter(|url| url.scheme() == "https");
                 let url = url.ok_or_else(|| webhook.failed("its address is no https URL"))?;
-                let trust = ca_bundle.as_deref().filter(|pem| !pem.is_empty()).map_or(Trust::System, Trust::Bundle);
-                let request = http::Request::post("/")
-                    .header(CONTENT_TYPE, "application/json")
-                    .header(ACCEPT, "application/json");
-                let reply = web::send(&url, trust, request, review.to_string().into_bytes(), MOST_REPLY_BYTES).await;
+                let trust = Trust::load(ca_bundle.as_deref().filter(|pem| !pem.is_empty()), None);
+                let trust = trust.map_err(|error| webhook.failed(error))?;
+                let request = web::request(Method::POST, &url, &trust).map_err(|error| webhook.failed(error))?;
+                let request = request.header(CONTENT_TYPE, "application/json").header(ACCEPT, "application/json");
+                let reply = web::send(request.body(review.to_string()), MOST_REPLY_BYTES).await;
                 let reply = reply.map_err(|error| webhook.failed(error))?;
                 Ok(match reply.status() {
                     StatusCode::OK => Ok(reply.into_body()),

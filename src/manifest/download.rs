@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use base64::prelude::*;
-use http::header::{AUTHORIZATION, LOCATION};
-use http::{Request, StatusCode};
-use percent_encoding::percent_decode_str;
+use http::header::LOCATION;
+use http::{Method, StatusCode};
 use url::Url;
 
+pub use crate::cluster::web::without_secrets;
 use crate::cluster::web::{self, Trust, WebError};
 
 const MOST_REDIRECTS: usize = 10;
@@ -33,14 +32,6 @@ pub fn is_url(text: &str) -> bool {
     text.split_once("://").is_some_and(|(scheme, _)| ["http", "https"].iter().any(|s| scheme.eq_ignore_ascii_case(s)))
 }
 
-/// A name that may go into a log or a pull request: a URL's user, password and query can each hold a token.
-pub fn without_secrets(name: &str) -> String {
-    let Some((scheme, rest)) = name.split_once("://") else { return name.to_owned() };
-    let rest = rest.split('?').next().unwrap_or_default();
-    let authority = rest.split('/').next().unwrap_or_default();
-    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
-}
-
 /// At most `most` bytes of what is at the URL.
 pub async fn get(url: &str, most: usize) -> Result<Vec<u8>, DownloadError> {
     tokio::time::timeout(LONGEST_DOWNLOAD, follow(Url::parse(url)?, most)).await.unwrap_or(Err(DownloadError::TooSlow))
@@ -48,13 +39,7 @@ pub async fn get(url: &str, most: usize) -> Result<Vec<u8>, DownloadError> {
 
 async fn follow(mut url: Url, most: usize) -> Result<Vec<u8>, DownloadError> {
     for _ in 0..=MOST_REDIRECTS {
-        let mut request = Request::builder();
-        if !url.username().is_empty() || url.password().is_some() {
-            let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-            let login: Vec<u8> = percent_decode_str(&login).collect();
-            request = request.header(AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(login)));
-        }
-        let reply = web::send(&url, Trust::System, request, Vec::new(), most).await?;
+        let reply = web::send(web::request(Method::GET, &url, &Trust::System)?, most).await?;
         match reply.headers().get(LOCATION).and_then(|location| location.to_str().ok()) {
             Some(location) if reply.status().is_redirection() => url = redirect(&url, location)?,
             _ if reply.status() == StatusCode::OK => return Ok(reply.into_body()),
@@ -72,17 +57,6 @@ fn redirect(from: &Url, location: &str) -> Result<Url, DownloadError> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_name_loses_only_what_can_hold_a_token() {
-        for (given, shown) in [
-            ("https://me:p@ss@example.com/a@v1/crds.yaml?token=t", "https://example.com/a@v1/crds.yaml"),
-            ("oci://example.com/chart@sha256:0", "oci://example.com/chart@sha256:0"),
-            ("what?/me@home.yaml", "what?/me@home.yaml"),
-        ] {
-            assert_eq!(without_secrets(given), shown);
-        }
-    }
 
     #[test]
     fn a_redirect_keeps_encryption_and_takes_no_password_to_another_host() {

@@ -41,6 +41,13 @@ fn a_client_certificate_of_either_version_works() {
 }
 
 #[test]
+fn a_client_certificate_with_a_p521_key_works() {
+    let kubeconfig = admin().with_user(p521_client_certificate("someone", "system:masters"));
+    kubeconfig.kubectl("get namespace default").run().success();
+    migrates(|words| kubeconfig.migrator(words));
+}
+
+#[test]
 fn a_key_that_is_not_the_certificates_is_refused() {
     let mut user = client_certificate("someone", "system:masters");
     user["client-key-data"] = client_certificate("other", "system:masters")["client-key-data"].take();

@@ -7,19 +7,18 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
-use http::{Uri, header};
-use http_body_util::{BodyExt, Limited};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use http::{Method, header};
 use jiff::{SignedDuration, Timestamp};
-use kube::config::Kubeconfig;
-use kube::{Client, Config};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
-use tower::BoxError;
+use url::Url;
 
 use crate::cluster::config::UserEntry;
 use crate::cluster::kubeconfig;
+use crate::cluster::web::{self, Trust};
 use crate::model::text;
 
 const ID_TOKEN: &str = "id-token";
@@ -60,10 +59,10 @@ pub async fn id_token(provider: Provider, user: Option<&UserEntry>) -> Result<St
     }
     let replacement = Replacement::prepare(&user.file).map_err(unsaved)?;
     let refreshed = tokio::time::timeout(LONGEST_REFRESH, refresh(&provider)).await;
-    let tokens = refreshed.map_err(|_| OidcError::Refused("it did not answer in time".to_owned()))??;
+    let tokens = refreshed.map_err(|_| refused("it did not answer in time"))??;
     // Even a reply with no ID token may have spent the old refresh token.
     replacement.save(&user.name, &tokens).map_err(unsaved)?;
-    tokens.get(ID_TOKEN).cloned().ok_or_else(|| OidcError::Refused("its reply has no id_token".to_owned()))
+    tokens.get(ID_TOKEN).cloned().ok_or_else(|| refused("its reply has no id_token"))
 }
 
 pub fn expiry(token: &str) -> Option<Timestamp> {
@@ -79,26 +78,27 @@ fn valid_token(provider: &Provider) -> Option<String> {
 
 /// Returns the new tokens, under the kubeconfig's names for them.
 async fn refresh(provider: &Provider) -> Result<Provider, OidcError> {
-    let field = |name| provider.get(name).ok_or(OidcError::Missing(name));
-    let encode = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
-    let grant = format!("grant_type=refresh_token&refresh_token={}", encode(field(REFRESH_TOKEN)?));
-    let (id, secret) = (encode(field("client-id")?), provider.get("client-secret").map(|secret| encode(secret)));
+    let field = |name| provider.get(name).map(String::as_str).ok_or(OidcError::Missing(name));
+    let optional = |name: &str| provider.get(name).map(String::as_str);
+    let mut form = vec![("grant_type", "refresh_token"), ("refresh_token", field(REFRESH_TOKEN)?)];
+    let (id, secret) = (field("client-id")?, optional("client-secret"));
+    let trust = Trust::load(optional("idp-certificate-authority-data"), optional("idp-certificate-authority"));
+    let trust = trust.map_err(refused)?;
+    let request = |method, url: &str| web::request(method, &Url::parse(url).map_err(refused)?, &trust).map_err(refused);
 
     let discovery = format!("{}/.well-known/openid-configuration", field("idp-issuer-url")?.trim_end_matches('/'));
-    let discovered = call(provider, &discovery, http::Request::builder(), String::new()).await?;
-    let endpoint = discovered["token_endpoint"].as_str();
-    let endpoint = endpoint.ok_or_else(|| OidcError::Refused("it names no token_endpoint".to_owned()))?;
+    let discovered = call(request(Method::GET, &discovery)?).await?;
+    let endpoint = discovered["token_endpoint"].as_str().ok_or_else(|| refused("it names no token_endpoint"))?;
 
     // Issuers differ in where they want the client's name. Like kubectl, try the header and then the form.
-    let post =
-        || http::Request::builder().method("POST").header(header::CONTENT_TYPE, "application/x-www-form-urlencoded");
-    let basic = BASE64_STANDARD.encode(format!("{id}:{}", secret.as_deref().unwrap_or_default()));
-    let with_header = post().header(header::AUTHORIZATION, format!("Basic {basic}"));
-    let reply = match call(provider, endpoint, with_header, grant.clone()).await {
+    let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
+    let with_header = request(Method::POST, endpoint)?.basic_auth(encode(id), secret.map(encode)).form(&form);
+    let reply = match call(with_header).await {
         Ok(reply) => reply,
         Err(_) => {
-            let secret = secret.map(|secret| format!("&client_secret={secret}")).unwrap_or_default();
-            call(provider, endpoint, post(), format!("{grant}&client_id={id}{secret}")).await?
+            form.push(("client_id", id));
+            form.extend(secret.map(|secret| ("client_secret", secret)));
+            call(request(Method::POST, endpoint)?.form(&form)).await?
         }
     };
     let token = |(ours, theirs): (&str, &str)| {
@@ -107,45 +107,18 @@ async fn refresh(provider: &Provider) -> Result<Provider, OidcError> {
     Ok([(ID_TOKEN, "id_token"), (REFRESH_TOKEN, "refresh_token")].into_iter().filter_map(token).collect())
 }
 
-async fn call(
-    provider: &Provider,
-    url: &str,
-    request: http::request::Builder,
-    body: String,
-) -> Result<Value, OidcError> {
-    let exchange = async {
-        let url: Uri = url.parse()?;
-        let path = url.path_and_query().map_or("/", |path| path.as_str());
-        let request = request.uri(path).header(header::ACCEPT, "application/json").body(body.into_bytes().into())?;
-        let (head, body) = issuer_client(provider, &url)?.send(request).await?.into_parts();
-        let body = Limited::new(body, LONGEST_REPLY).collect().await?.to_bytes();
-        let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
-        if !head.status.is_success() {
-            let code = text::clip(reply["error"].as_str().unwrap_or_default(), 60);
-            return Err(BoxError::from(format!("it answered {} {code}", head.status).trim_end()));
-        }
-        Ok(reply)
-    };
-    exchange.await.map_err(|error| {
-        let first: &dyn std::error::Error = &*error;
-        OidcError::Refused(
-            std::iter::successors(Some(first), |&error| error.source()).last().unwrap_or(first).to_string(),
-        )
-    })
+async fn call(request: RequestBuilder) -> Result<Value, OidcError> {
+    let reply = web::send(request.header(header::ACCEPT, "application/json"), LONGEST_REPLY).await.map_err(refused)?;
+    let body: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
+    if !reply.status().is_success() {
+        let code = text::clip(body["error"].as_str().unwrap_or_default(), 60);
+        return Err(refused(format!("it answered {} {code}", reply.status()).trim_end()));
+    }
+    Ok(body)
 }
 
-/// The issuer is described as a cluster, so that kube loads its certificate authority and honours `HTTPS_PROXY`.
-fn issuer_client(provider: &Provider, url: &Uri) -> Result<Client, BoxError> {
-    let (scheme, authority) = url.scheme().zip(url.authority()).ok_or("its URL is not absolute")?;
-    let cluster = json!({"server": format!("{scheme}://{authority}"),
-        "certificate-authority": provider.get("idp-certificate-authority"),
-        "certificate-authority-data": provider.get("idp-certificate-authority-data")});
-    let kubeconfig: Kubeconfig = serde_json::from_value(json!({"current-context": "issuer",
-        "clusters": [{"name": "issuer", "cluster": cluster}],
-        "contexts": [{"name": "issuer", "context": {"cluster": "issuer"}}]}))?;
-    let mut config = Config::try_from(kubeconfig)?;
-    config.default_retry = false;
-    Ok(Client::try_from(config)?)
+fn refused(cause: impl ToString) -> OidcError {
+    OidcError::Refused(cause.to_string())
 }
 
 /// Lets one refresh run at a time, in this process or another. The file itself is replaced, so it cannot carry the lock.
