@@ -15,6 +15,7 @@ mod manifest;
 mod migrate;
 mod model;
 mod render;
+mod repair;
 mod upgrade;
 
 /// Runs the command line with this process's arguments, and returns its exit code.

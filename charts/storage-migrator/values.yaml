@@ -21,6 +21,11 @@ concurrency: null
 # The URL of every API server, where they can be reached one by one.
 apiServers: []
 
+# Where the values are kept that a rewrite removes: Secrets, in a namespace that holds nothing else. An uninstall leaves it.
+savedValues:
+  namespace: storage-migrator-saved
+  createNamespace: true
+
 logFormat: text
 
 # More arguments for the controller, such as --retry-for=90s.

@@ -360,6 +360,25 @@ spec:
                       description: The last runId whose pass is done for this resource.
                       nullable: true
                       type: string
+                    savedValues:
+                      description: Where the values are that a rewrite removes, if there are any.
+                      nullable: true
+                      properties:
+                        objects:
+                          description: How many objects they are of.
+                          format: int64
+                          type: integer
+                        place:
+                          description: The file, or the namespace of the Secrets.
+                          type: string
+                        restore:
+                          description: The command that puts them back.
+                          type: string
+                      required:
+                      - objects
+                      - place
+                      - restore
+                      type: object
                     storageVersion:
                       description: The version at which new writes are stored. A built-in resource has none.
                       nullable: true

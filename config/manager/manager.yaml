@@ -38,6 +38,7 @@ spec:
             - "--api-groups="
             - "--listen=0.0.0.0:8080"
             - "--log-format=text"
+            - "--save-namespace=storage-migrator-saved"
             - "--leader-elect"
             - "--lease-name=storage-migrator"
           env:

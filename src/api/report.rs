@@ -40,6 +40,21 @@ pub struct Report {
     /// What is worth knowing, but blocks nothing.
     #[serde(default)]
     pub warnings: Vec<Warning>,
+    /// Where the values are that a rewrite removes, if there are any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saved_values: Option<SavedValues>,
+}
+
+/// Values that were saved before a write could remove them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SavedValues {
+    /// How many objects they are of.
+    #[schemars(with = "i64")]
+    pub objects: u64,
+    /// The file, or the namespace of the Secrets.
+    pub place: String,
+    /// The command that puts them back.
+    pub restore: String,
 }
 
 impl Report {

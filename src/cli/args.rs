@@ -11,8 +11,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::confirm::Keyboard;
 use super::exit::Error;
 use super::output::{self, Format};
+use crate::api::PRODUCT;
 use crate::cluster::{Cluster, ConfigSource, ConnectError, Limits};
-use crate::migrate::{Backup, Engine, Options};
+use crate::migrate::save::{Backup, Store};
+use crate::migrate::{Engine, Options};
 use crate::model::duration;
 use crate::model::path::AcceptedLoss;
 use crate::render::{ClusterFlags, Invocation};
@@ -160,9 +162,11 @@ pub struct RunArgs {
     /// Rewrite every object even if storedVersions is clean, as after a trim by hand or an etcd restore
     #[arg(long)]
     force: bool,
-    /// Append each object to this private file before its first write
-    #[arg(long, value_name = "FILE")]
+    /// Append each object, whole, to this private file before its first write, in place of saving only removed values
+    #[arg(long, value_name = "FILE", conflicts_with = "save_namespace")]
     backup: Option<PathBuf>,
+    #[command(flatten)]
+    pub save: SaveArgs,
     #[command(flatten)]
     loss: LossArgs,
     /// Do not ask on a terminal before losing data or editing a CRD
@@ -199,6 +203,7 @@ impl RunArgs {
             force: self.force,
             retire,
             accepted: self.accepted(),
+            store: self.save.store(),
             ..Options::default()
         };
         let Some(path) = &self.backup else { return Ok(options) };
@@ -208,7 +213,7 @@ impl RunArgs {
             could_be_backup(&path).map_err(unusable)?;
             options.would_back_up = true;
         } else {
-            options.backup = Some(Arc::new(Backup::open(&path).map_err(unusable)?));
+            options.store = Store::Backup(Arc::new(Backup::open(&path).map_err(unusable)?));
         }
         if global.is_member && !self.dry_run {
             global.note(&format!("the backup is {}", path.display()));
@@ -230,6 +235,29 @@ fn could_be_backup(path: &Path) -> std::io::Result<()> {
         Ok(found) if found.is_file() => Ok(()),
         Ok(_) => Err(std::io::Error::other("it is not a regular file")),
         Err(_) => Path::new(".").join(path).parent().unwrap_or(path).metadata().map(drop),
+    }
+}
+
+#[derive(clap::Args)]
+pub struct SaveArgs {
+    /// Keep saved values in Secrets of this namespace [default: files in $XDG_STATE_HOME/storage-migrator]
+    #[arg(long, value_name = "NAMESPACE", value_parser = namespace_name)]
+    save_namespace: Option<String>,
+}
+
+impl SaveArgs {
+    pub fn namespace(&self) -> Option<&str> {
+        self.save_namespace.as_deref()
+    }
+
+    pub fn store(&self) -> Store {
+        if let Some(namespace) = self.save_namespace.clone() {
+            return Store::Secrets { namespace };
+        }
+        // The XDG specification has a relative path ignored.
+        let folder = |variable| std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+        let state = folder("XDG_STATE_HOME").or_else(|| Some(folder("HOME")?.join(".local/state")));
+        state.map_or(Store::Nowhere, |state| Store::Folder(state.join(PRODUCT)))
     }
 }
 
@@ -295,7 +323,14 @@ pub fn version_name(text: &str) -> Result<String, &'static str> {
     if is_label { Ok(text.to_owned()) } else { Err("write the bare version in lower case, such as v1beta1") }
 }
 
-fn loss_path(text: &str) -> Result<String, &'static str> {
+pub fn namespace_name(text: &str) -> Result<String, &'static str> {
+    let is_label = (1..=63).contains(&text.len())
+        && text.trim_matches('-') == text
+        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    if is_label { Ok(text.to_owned()) } else { Err("a namespace's name has lower-case letters, digits and dashes") }
+}
+
+pub fn loss_path(text: &str) -> Result<String, &'static str> {
     let unquoted = text.split("[\"").next().unwrap_or_default();
     if text.trim_matches(['.', ' ']).is_empty() {
         Err("name a path, such as spec.legacyField, or * for all")

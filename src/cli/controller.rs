@@ -10,11 +10,12 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 use wildmatch::WildMatch;
 
-use super::args::{EngineArgs, Global};
+use super::args::{self, EngineArgs, Global};
 use super::exit::{Error, Exit};
 use super::signal::Cutoff;
 use crate::api::{PRODUCT, Reason};
 use crate::controller::{self, Context, Election, Groups, Health, Leadership, Metrics, Scope};
+use crate::migrate::save::Store;
 use crate::model::duration;
 use crate::model::remedy::Blocker;
 
@@ -38,6 +39,9 @@ pub struct Args {
     /// Migrate only what a user's StorageMigration asks for
     #[arg(long)]
     no_auto: bool,
+    /// The namespace whose Secrets keep the values that a rewrite removes [default: the context's]
+    #[arg(long, value_name = "NAMESPACE", env = "POD_NAMESPACE", value_parser = args::namespace_name)]
+    save_namespace: Option<String>,
     #[command(flatten)]
     engine: EngineArgs,
     /// Where /healthz, /readyz and /metrics are served
@@ -90,7 +94,9 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
     let Ok(started) = cutoff.race(start).await else { return Ok(Exit::Done) };
     let (engine, mut leadership) = started?;
     let recheck = (!args.recheck.is_zero()).then_some(args.recheck);
-    let context = Context { engine, scope: args.scope(), soak: args.soak, recheck, health };
+    let of_context = || engine.cluster.unpaced_client().default_namespace().to_owned();
+    let store = Store::Secrets { namespace: args.save_namespace.clone().unwrap_or_else(of_context) };
+    let context = Context { engine, store, scope: args.scope(), soak: args.soak, recheck, health };
     let was_told_to_stop = cutoff.race(controller::run(context, &mut leadership)).await.is_err();
     leadership.resign().await;
     tracing::info!("stopped");

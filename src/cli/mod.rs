@@ -13,6 +13,7 @@ mod prepare;
 mod progress;
 mod release;
 mod rescue;
+mod restore;
 mod session;
 mod signal;
 mod status;
@@ -62,6 +63,11 @@ enum Command {
         before_help = "Example:\n  storage-migrator rescue widgets.example.com -f old-release/ --allow-crd-changes"
     )]
     Rescue(rescue::Args),
+    /// Put back the values that were saved before a rewrite removed them
+    #[command(
+        before_help = "Examples:\n  storage-migrator restore widgets.example.com --dry-run\n  storage-migrator restore widgets.example.com --save-namespace storage-migrator-saved\n  storage-migrator restore widgets.example.com --from backup.yaml --path spec.legacy"
+    )]
+    Restore(restore::Args),
     /// Migrate what StorageMigrations ask for, and CRDs as they come to need it
     #[command(before_help = "Example:\n  storage-migrator controller --log-format json")]
     Controller(controller::Args),
@@ -116,6 +122,7 @@ async fn dispatch(Cli { command, global }: Cli) -> Result<Exit, Error> {
         Command::Prepare(args) => prepare::run(&global, args).await,
         Command::Convert(args) => convert::run(&global, args).await,
         Command::Rescue(args) => rescue::run(&global, args).await,
+        Command::Restore(args) => restore::run(&global, args).await,
         Command::Controller(args) => controller::run(&global, args).await,
         Command::Crd => {
             let crd = StorageMigration::crd();

@@ -72,6 +72,13 @@ impl Prompt for Session<'_> {
                 reports = &mut all => return reports,
                 _ = ticks.tick() => reporters.iter().enumerate().for_each(|(index, reporter)| display.show(index, &reporter.borrow())),
             }
+            // One refusal undoes the moves of storage of all, so the others need not go on.
+            let is_refused = |((_, options), reporter): (&(Target, Options), &Reporter)| {
+                options.is_trial && reporter.borrow().report.phase.is_stuck()
+            };
+            if migrations.iter().zip(&reporters).any(is_refused) {
+                return reporters.iter().map(|reporter| reporter.borrow().report.clone()).collect();
+            }
         }
     }
 
@@ -100,7 +107,8 @@ impl Prompt for Session<'_> {
                     .map(|message| format!("{}: {message}", report.name)),
             );
         }
-        lines.extend((!lines.is_empty()).then(|| "What is lost cannot be brought back without a --backup.".to_owned()));
+        lines
+            .extend((!lines.is_empty()).then(|| "Each value that can be read is saved first, for restore.".to_owned()));
         self.ask(&lines).await
     }
 

@@ -7,7 +7,7 @@ use crate::api::PRODUCT;
 use crate::model::crd::{Crd, Names};
 use crate::model::object::{Identity, Object};
 use crate::model::reply::ApiError;
-use crate::model::target::BuiltIn;
+use crate::model::target::{BuiltIn, Target};
 use crate::model::writes::{Change, Write};
 
 // No plain JSON as a fallback: a Secret's data must not reach us by accident.
@@ -50,6 +50,14 @@ impl Endpoint {
         Self::new(cluster, &resource.group, &resource.version, &resource.names)
     }
 
+    /// A CRD at `version`, or else at its storage version.
+    pub fn of(cluster: &Cluster, target: &Target, version: Option<&str>) -> Self {
+        match target {
+            Target::Custom(crd) => Self::custom(cluster, crd, version.unwrap_or(&crd.storage_version)),
+            Target::BuiltIn(resource) => Self::built_in(cluster, resource),
+        }
+    }
+
     /// The same, with replies that hold no more than `metadata`.
     pub fn metadata(&self) -> Self {
         Self { metadata_only: true, ..self.clone() }
@@ -84,6 +92,22 @@ impl Endpoint {
         let request =
             self.object(id, false).query("fieldManager", PRODUCT).dry_run(dry_run).patch(PatchKind::Merge, &body);
         self.cluster.send(&request).await?.parse(Object::parse)
+    }
+
+    /// Sets the values at these JSON pointers, on the condition that the object is still as it was read. Unlike a merge
+    /// patch, it can set a null.
+    pub async fn set(
+        &self,
+        id: &Identity,
+        values: &[(String, Value)],
+        on_status: bool,
+        dry_run: bool,
+    ) -> Result<Object, ApiError> {
+        let condition = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": id.resource_version});
+        let operations = values.iter().map(|(pointer, value)| json!({"op": "add", "path": pointer, "value": value}));
+        let patch = [condition].into_iter().chain(operations).collect();
+        let request = self.object(id, on_status).query("fieldManager", PRODUCT).dry_run(dry_run);
+        self.cluster.send(&request.patch(PatchKind::Json, &patch)).await?.parse(Object::parse)
     }
 
     /// Conditional on the resourceVersion, so no other write is overwritten, and on the uid, without which an apply would

@@ -134,19 +134,31 @@ impl Pager {
         }
     }
 
+    /// The page at this place through another version, in the same snapshot as `page` if the server still has that.
+    pub async fn peek_beside(&self, page: &Page, list: &Request) -> Result<Page, ApiError> {
+        match self.fetch(self.in_snapshot_of(page, list), self.limit).await {
+            Err(ApiError { kind: Kind::Expired(_) | Kind::Oversized, .. }) => self.clone().peek(list).await,
+            other => other,
+        }
+    }
+
+    /// A continue token names its snapshot by itself.
+    fn in_snapshot_of(&self, page: &Page, list: &Request) -> Request {
+        match self.token {
+            Some(_) => list.clone(),
+            None => {
+                list.clone().query("resourceVersion", &page.resource_version).query("resourceVersionMatch", "Exact")
+            }
+        }
+    }
+
     async fn hides_objects(&self, list: &Request, page: &Page) -> Result<bool, ApiError> {
         if page.next.is_some() || self.remaining.is_some() {
             return Ok(page.counts().hides_objects(self.remaining));
         }
         // A last page carries no count, so a page of one item is asked for. It is of the same snapshot, or a create in
         // between would look like a hidden object.
-        let same_snapshot = match self.token {
-            Some(_) => list.clone(),
-            None => {
-                list.clone().query("resourceVersion", &page.resource_version).query("resourceVersionMatch", "Exact")
-            }
-        };
-        let total = self.fetch(same_snapshot, 1).await?.counts().total();
+        let total = self.fetch(self.in_snapshot_of(page, list), 1).await?.counts().total();
         Ok(total.is_none() || page.counts().hides_objects(total))
     }
 

@@ -62,6 +62,10 @@ impl Request {
         Self { method, body: Some(("application/json", body.to_string().into())), ..self }
     }
 
+    pub fn delete(self) -> Self {
+        Self { method: Method::DELETE, ..self }
+    }
+
     pub fn query(mut self, key: &str, value: impl AsRef<str>) -> Self {
         let separator = if self.uri.contains('?') { '&' } else { '?' };
         self.uri += &format!("{separator}{key}={}", utf8_percent_encode(value.as_ref(), ESCAPED));

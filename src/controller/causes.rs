@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::{Reason, Report};
+use crate::api::{Reason, Report, Warning};
 
 #[derive(Debug, PartialEq)]
 pub struct Cause {
@@ -45,6 +45,13 @@ pub fn all(reports: &[&Report]) -> Vec<Cause> {
         Cause { reason, message: format!("{}: {detail}", name_and_count(first, reports.len())) }
     };
     found.into_iter().map(describe).collect()
+}
+
+/// The first resource of which another client has removed values, with its latest warning of that.
+pub fn values_lost<'a>(reports: &[&'a Report]) -> Option<(&'a Report, &'a Warning)> {
+    let lost =
+        |report: &&'a Report| Some((*report, report.warnings.iter().rfind(|it| it.reason == Reason::ValuesLost)?));
+    reports.iter().find_map(lost)
 }
 
 pub fn name_and_count(first: &Report, count: usize) -> String {

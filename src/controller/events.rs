@@ -45,6 +45,10 @@ fn describing(status: &MigrationStatus) -> Vec<Event> {
             events.push(Event { is_warning: true, reason: reason.to_string(), note: message });
         }
     }
+    if let Some((report, lost)) = causes::values_lost(&reports) {
+        let note = format!("{}: {}", report.name, lost.message);
+        events.push(Event { is_warning: true, reason: lost.reason.to_string(), note });
+    }
     events
 }
 

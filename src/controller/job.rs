@@ -54,6 +54,7 @@ impl Job {
             force,
             retire: request.retire.clone(),
             accepted: request.accepted.clone(),
+            store: context.store.clone(),
             soak: if request.is_automatic { context.soak } else { Duration::ZERO },
             ..Options::default()
         };
@@ -171,13 +172,19 @@ impl Worker {
     }
 
     fn publish(&self, progress: &Progress, published: &mut Published) {
-        self.context.health.metrics.count(&published.progress, progress);
-        (published.progress.done, published.progress.trims) = (progress.done, progress.trims);
+        self.context.health.metrics.count(&self.name, &published.progress, progress);
+        (published.progress.done, published.progress.trims, published.progress.values_lost) =
+            (progress.done, progress.trims, progress.values_lost);
         let report = &progress.report;
         let is_news = report.phase != published.progress.report.phase
             || report.message != published.progress.report.message
             || progress.until != published.progress.until;
-        if !is_news && self.state.borrow().checkpoint == progress.checkpoint && published.at.elapsed() < COUNTS_EVERY {
+        // While it waits, no later change would bring along what was saved meanwhile.
+        if !is_news
+            && report.phase != Phase::Waiting
+            && self.state.borrow().checkpoint == progress.checkpoint
+            && published.at.elapsed() < COUNTS_EVERY
+        {
             return;
         }
         published.at = Instant::now();
@@ -232,7 +239,13 @@ fn log(report: &Report) {
     } else {
         tracing::info!(%resource, %phase, %reason, objects.migrated, "{message}");
     }
-    for warning in report.warnings.iter().filter(|_| !matches!(phase, Phase::Waiting | Phase::Running)) {
+    if matches!(phase, Phase::Waiting | Phase::Running) {
+        return;
+    }
+    for warning in &report.warnings {
         tracing::warn!(%resource, reason = %warning.reason, "{}", printable(&warning.message));
+    }
+    if let Some(saved) = &report.saved_values {
+        tracing::info!(%resource, objects = saved.objects, restore = %saved.restore, "values are saved in {}", saved.place);
     }
 }

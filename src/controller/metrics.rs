@@ -1,4 +1,4 @@
-//! Prometheus metrics. No label names an object, and only blocked resources are named.
+//! Prometheus metrics. No label names an object, and a resource is named only if it is blocked or has lost values.
 
 use std::collections::BTreeMap;
 
@@ -18,6 +18,7 @@ pub struct Metrics {
     migrated: IntCounter,
     failed: IntCounter,
     trims: IntCounter,
+    values_lost: IntCounterVec,
 }
 
 impl Metrics {
@@ -62,11 +63,24 @@ impl Metrics {
             migrated: objects.get_metric_with_label_values(&["migrated"])?,
             failed: objects.get_metric_with_label_values(&["failed"])?,
             trims: register(&registry, IntCounter::new("trims_total", "Times that storedVersions was trimmed."))?,
+            values_lost: register(
+                &registry,
+                IntCounterVec::new(
+                    Opts::new(
+                        "values_lost_total",
+                        "Values at risk that another client's write removed. They were saved.",
+                    ),
+                    &["resource"],
+                ),
+            )?,
             registry,
         })
     }
 
-    pub(super) fn count(&self, before: &Progress, after: &Progress) {
+    pub(super) fn count(&self, resource: &str, before: &Progress, after: &Progress) {
+        if after.values_lost > before.values_lost {
+            self.values_lost.with_label_values(&[resource]).inc_by(after.values_lost - before.values_lost);
+        }
         self.migrated.inc_by(after.done.migrated - before.done.migrated);
         self.failed.inc_by(after.done.failed - before.done.failed);
         self.trims.inc_by(after.trims - before.trims);

@@ -30,9 +30,11 @@ pub use scope::{Groups, Scope};
 use tokio::task::LocalSet;
 
 use crate::migrate::Engine;
+use crate::migrate::save::Store;
 
 pub struct Context {
     pub engine: Engine,
+    pub store: Store,
     pub scope: Scope,
     pub soak: Duration,
     /// How often a finished request that retires versions is checked again.

@@ -16,7 +16,7 @@ use super::state::{self, ResourceState};
 use super::{Context, status};
 use crate::api::{Phase, Reason, Report, ResourceStatus};
 use crate::cluster::Crds;
-use crate::model::crd::History;
+use crate::model::crd::{Crd, History};
 
 /// Changes that come together are handled together. It also bounds the rate of status writes.
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(100);
@@ -82,7 +82,7 @@ impl Scheduler<'_> {
             let crd = history.map(|history| &*history.crd);
             let mut starting =
                 crd.map_or_else(|| Report { name: resource.to_owned(), ..Report::default() }, |crd| crd.report());
-            starting.enter(Phase::Pending, Reason::NeedsMigration, "starting");
+            starting.enter(Phase::Pending, crd.map_or(Reason::NeedsMigration, Crd::pending_reason), "starting");
 
             for dry_run in [false, true] {
                 let mut registrations = Vec::new();

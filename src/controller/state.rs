@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::job::Job;
 use super::matching::MatchedRequest;
-use crate::api::{Checkpoint, CrdRevision, Phase, Reason, Report, ResourceStatus, Warning};
+use crate::api::{Checkpoint, CrdRevision, Phase, Reason, Report, ResourceStatus, SavedValues, Warning};
 use crate::model::crd::{Crd, History};
 use crate::model::retire::{self, StaleObjects};
 
@@ -18,6 +18,7 @@ pub struct ResourceState {
     pub checkpoint: Option<Checkpoint>,
     /// What earlier passes did that no later pass can find out again.
     lasting_warnings: Vec<Warning>,
+    saved_values: Option<SavedValues>,
     /// A block to show until a new job has a result, so that another request's arrival does not make the conditions flap.
     pub earlier_block: Option<Report>,
 }
@@ -60,10 +61,15 @@ impl ResourceState {
             done: is_final(&entry.report).then(done),
             run_id: entry.run_id.clone(),
             checkpoint: entry.checkpoint.clone(),
+            saved_values: entry.report.saved_values.clone(),
             ..Self::default()
         };
         if status.observed_generation == request.generation {
             state.keep_lasting_warnings(request, &entry.report);
+        } else {
+            // No edit of the request brings lost values back.
+            let lost = entry.report.warnings.iter().filter(|warning| warning.reason == Reason::ValuesLost);
+            state.lasting_warnings.extend(lost.cloned());
         }
         state
     }
@@ -105,6 +111,7 @@ impl ResourceState {
         let mut report = self.done.as_ref().map_or(report, |done| done.report.clone());
         report.warnings.retain(|warning| !self.lasting_warnings.contains(warning));
         report.warnings.splice(0..0, self.lasting_warnings.iter().cloned());
+        report.saved_values = report.saved_values.or_else(|| self.saved_values.clone());
         ResourceStatus {
             next_attempt_time: if report.phase.is_stuck() { next_attempt } else { None },
             report,
@@ -127,6 +134,7 @@ impl ResourceState {
         };
         self.earlier_block = None;
         self.keep_lasting_warnings(request, &outcome.report);
+        self.saved_values = outcome.report.saved_values.clone().or(self.saved_values.take());
         if outcome.report.phase == Phase::Current && !job.request.dry_run {
             self.run_id = request.object.spec.run_id.clone().or(self.run_id.take());
         }
@@ -149,7 +157,10 @@ impl ResourceState {
             return;
         }
         let is_lasting = |warning: &&Warning| {
-            matches!(warning.reason, Reason::LossAccepted | Reason::OldVersionWriters | Reason::OwnershipDropped)
+            matches!(
+                warning.reason,
+                Reason::LossAccepted | Reason::OldVersionWriters | Reason::OwnershipDropped | Reason::ValuesLost
+            )
         };
         for warning in report.warnings.iter().filter(is_lasting) {
             if !self.lasting_warnings.contains(warning) {

@@ -149,7 +149,14 @@ fn sum_up(reports: &[&Report], unmatched: &[&str], dry_run: bool) -> (Summary, R
     } else if dry_run {
         (Summary::Idle, Reason::DryRun, "there is nothing to migrate. A dry run is never Ready".to_owned())
     } else {
-        (Summary::Ready, Reason::Migrated, "every object is stored at its storage version".to_owned())
+        let mut message = "every object is stored at its storage version".to_owned();
+        if let Some((report, _)) = causes::values_lost(reports) {
+            message += &format!(
+                ", but another client's write has removed values of {}. See its warning ValuesLost",
+                report.name
+            );
+        }
+        (Summary::Ready, Reason::Migrated, message)
     }
 }
 
@@ -176,6 +183,7 @@ fn cap(mut entries: Vec<ResourceStatus>) -> Vec<ResourceStatus> {
             !is_done_built_in,
             !report.phase.is_stuck(),
             report.phase == Phase::Current,
+            causes::values_lost(&[report]).is_none(),
             report.warnings.is_empty(),
         )
     });

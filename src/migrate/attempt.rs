@@ -1,13 +1,15 @@
-//! One try at one object: rehearse, compare, back up, write.
+//! One try at one object: rehearse, compare, save, write.
 
-use super::compare::{self, Comparison};
+use super::compare::{self, Compared};
 use super::rewrite::{Attempt, AttemptError, ObjectRewrite, Rewriter, Scope};
+use super::save::ToSave;
 use crate::api::Reason;
 use crate::cluster::Change;
 use crate::model::loss::{self, Through, View};
 use crate::model::object::Object;
 use crate::model::owners;
 use crate::model::remedy::Blocker;
+use crate::model::saved::{self, SavedObject};
 use crate::model::schema::Schema;
 use crate::model::writes::{self, Next, Plan, Step, Write};
 
@@ -57,37 +59,56 @@ impl ObjectRewrite<'_> {
                 other => other,
             })?;
         }
-        self.write(object, change, rehearsed?, plan).await
+        let rehearsed = rehearsed?;
+        if let Some(after) = rehearsed.as_ref().filter(|_| self.may_mutate) {
+            self.save_from_admission(object, after).await?;
+        }
+        self.write(object, change, rehearsed, plan).await
     }
 
     async fn check_and_save(&mut self, object: &Object) -> Attempt<()> {
-        let Rewriter { engine, route, options, scope, .. } = *self.rewriter;
-        let mut original = None;
-        if let Some(route) = route.filter(|_| !self.is_encoded) {
-            // After a trim by hand, an owner's label is the only hint that an object is not where storedVersions says.
-            let is_doubted = scope == Scope::StaleOwners || options.force;
-            let hints: Vec<_> = route.labels.stale(&object.owners).filter(|_| is_doubted).collect();
-            for owner in hints.iter().filter(|owner| route.unreadable.contains(owner.version())) {
-                route.unseen_loss(owner, options.route_request()).map_or(Ok(()), Err)?;
-                self.notes.add(
-                    Reason::LossUnchecked,
-                    [format!("a field owner names {}, which is not served", owner.version())],
-                );
+        let Compared { blocker, mut notes, to_save, .. } = match self.compared.take() {
+            Some(compared) if compared.id == object.id => compared,
+            _ if self.is_encoded => self.rewriter.without_comparison(object),
+            _ => self.rewriter.compare(object, &self.views, self.may_mutate).await?,
+        };
+        let saved = self.save(to_save).await;
+        notes.has_saved_values &= saved.is_ok();
+        self.notes.extend(notes);
+        match (blocker, saved) {
+            (Some(blocker), Err(AttemptError::Blocked(unsaved))) => {
+                self.notes.add(unsaved.reason, [unsaved.message]);
+                Err(blocker.into())
             }
-            let is_named = |name: &str| hints.iter().any(|owner| owner.version() == name);
-            let sources =
-                route.sources.iter().filter(|source| source.may_be_stored || is_named(&source.version.name)).collect();
-            let comparison =
-                Comparison { cluster: &engine.cluster, route, options, object, may_mutate: self.may_mutate };
-            original = comparison.run(sources, &self.views, &mut self.notes).await?;
+            (Some(blocker), Ok(())) => Err(blocker.into()),
+            (_, saved) => saved,
         }
-        if let Some(backup) = options.backup.as_ref().filter(|_| !self.is_saved && !options.dry_run) {
-            let (value, lost) = original
-                .map_or_else(|| (object.value.clone(), Vec::new()), |original| (original.object.value, original.lost));
-            backup.save(value, lost).await.map_err(AttemptError::Halted)?;
-            self.is_saved = true;
+    }
+
+    /// Saves what admission would remove or change on the write that left `after`.
+    async fn save_from_admission(&mut self, object: &Object, after: &Object) -> Attempt<()> {
+        let Rewriter { target, options, whole, .. } = self.rewriter;
+        let found = loss::compare(self.view(object), &after.value, Through::Admission);
+        let values = saved::to_save(self.view(object), &after.value, &found, &options.accepted);
+        if values.is_empty() {
+            return Ok(());
         }
+        let records = vec![SavedObject::new(&target.name(), whole.version(), object, values, jiff::Timestamp::now())];
+        self.save(ToSave { records, ..self.rewriter.without_comparison(object).to_save }).await?;
+        self.notes.has_saved_values = true;
         Ok(())
+    }
+
+    /// Every object needs its backup, but only some have values to save. So only a backup's failure ends the pass.
+    async fn save(&self, to_save: ToSave) -> Attempt<()> {
+        let is_backup = self.rewriter.options.store.is_backup();
+        let saved = self.rewriter.save(vec![to_save]).await;
+        saved.map_err(if is_backup { AttemptError::Halted } else { AttemptError::Blocked })
+    }
+
+    fn view<'a>(&'a self, object: &'a Object) -> View<'a> {
+        let schema = self.rewriter.route.map(|route| route.definition.schema(&route.write.name));
+        View { value: &object.value, schema: schema.unwrap_or(Schema::any()) }
     }
 
     /// Dry-runs the very write that is to be sent, if that can find something, and returns what it would leave.
@@ -109,9 +130,7 @@ impl ObjectRewrite<'_> {
             return Err(unfit(plan).into());
         }
         if self.may_mutate {
-            let anything = Schema::anything();
-            let schema = self.rewriter.route.map_or(&anything, |route| route.definition.schema(&route.write.name));
-            let found = loss::compare(View { value: &object.value, schema }, &after.value, Through::Admission);
+            let found = loss::compare(self.view(object), &after.value, Through::Admission);
             compare::judge(found, Reason::AdmissionMutates, &self.rewriter.options.accepted, &mut self.notes)?;
         }
         Ok(Some(after))

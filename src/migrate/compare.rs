@@ -2,25 +2,32 @@
 
 use std::collections::HashMap;
 
+use jiff::Timestamp;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::Options;
 use super::rewrite::{Attempt, AttemptError};
+use super::save::{Saver, ToSave};
 use super::tally::Notes;
 use crate::api::Reason;
 use crate::cluster::{Change, Cluster, Endpoint};
 use crate::model::loss::{self, Differences, Through, View};
-use crate::model::object::Object;
+use crate::model::object::{Identity, Object};
 use crate::model::path::AcceptedLoss;
 use crate::model::remedy::{self, Blocker};
 use crate::model::reply::{ApiError, Kind};
 use crate::model::route::{Check, Route, Source};
+use crate::model::saved::{self, SavedObject, SavedValue, ValueState, put_back};
 use crate::model::writes::Write;
 
-/// The object at the old version that shows the most of it, and the accepted paths that it will lose.
-pub struct Original {
-    pub object: Object,
-    pub lost: Vec<String>,
+/// What a write would do to one revision of an object.
+pub struct Compared {
+    pub id: Identity,
+    /// Why it may not be written.
+    pub blocker: Option<Blocker>,
+    pub notes: Notes,
+    pub to_save: ToSave,
 }
 
 /// What could be learned about the loss from one old version.
@@ -30,76 +37,99 @@ enum LossCheck {
     CheckedOneWay(Differences, ApiError),
     /// The way back failed with this error, and the storage version has no view to compare.
     Unchecked(ApiError),
+    /// Values have vanished, but the webhook may make them again on a way back that cannot be tried yet.
+    Undecided(Differences),
 }
 
 pub struct Comparison<'a> {
     pub cluster: &'a Cluster,
     pub route: &'a Route,
     pub options: &'a Options,
+    pub saver: &'a Saver<'a>,
     /// As the version that is written through shows it.
     pub object: &'a Object,
     pub may_mutate: bool,
 }
 
 impl Comparison<'_> {
-    /// Compares through each source. `listed` holds the views that the scan brought along.
-    pub async fn run(
-        &self,
-        sources: Vec<&Source>,
-        listed: &HashMap<String, Box<RawValue>>,
-        notes: &mut Notes,
-    ) -> Attempt<Option<Original>> {
-        let mut original: Option<Original> = None;
-        for source in
-            sources.into_iter().filter(|source| source.check != Check::Needless || self.options.backup.is_some())
-        {
+    /// Compares through each version that it may be stored at. `listed` holds the views that the scan brought along.
+    pub async fn run(&self, listed: &HashMap<String, Box<RawValue>>) -> Attempt<Compared> {
+        let (id, mut notes, mut blocker) = (self.object.id.clone(), Notes::default(), None);
+        match self.route.unseen_loss(self.object, self.options.route_request()) {
+            Ok(accepted) => notes.add(Reason::LossUnchecked, accepted.iter().map(|at| unserved(at))),
+            Err(unseen) => blocker = Some(unseen),
+        }
+        let mut records = Vec::new();
+        let mut views: Vec<(&str, Object)> = Vec::new();
+        for source in self.route.sources.iter().filter(|source| self.options.needs_view(source)) {
             let name = &source.version.name;
             let endpoint = Endpoint::custom(self.cluster, self.route.crd(), name);
-            let view = match listed.get(name).and_then(|json| Object::parse(json.get().as_bytes()).ok()) {
-                Some(view) => Ok(view),
-                None => endpoint.get(&self.object.id).await,
-            };
-            let view = match view {
-                Ok(view) if view.id == self.object.id => view,
-                Ok(_) => return Err(AttemptError::Changed),
-                // The server reads an object at the version that it is stored at with no conversion. So this one is
-                // stored at another, and has nothing to lose from here.
-                Err(error) if error.is_conversion() => continue,
-                Err(error) => return Err(error.into()),
-            };
-            let check = self.check(source, &endpoint, &view).await?;
-            let lost = self.verdict(check, name, &view, notes)?;
-            if original.as_ref().is_none_or(|best| lost.len() > best.lost.len()) {
-                original = Some(Original { object: view, lost });
+            let Some(view) = self.view(&endpoint, listed).await? else { continue };
+            let (check, after) = self.check(source, &endpoint, &view).await?;
+            let values = self.values_to_save(&check, name, &view, &after);
+            if !values.is_empty() {
+                records.push(SavedObject::new(&self.route.crd().name, name, &view, values, Timestamp::now()));
             }
+            blocker = blocker.or(self.verdict(check, name, &view, &mut notes).err());
+            views.push((name, view));
         }
-        Ok(original)
+        notes.has_saved_values = !records.is_empty();
+        // A backup keeps the view that shows the most of what is lost.
+        let shown = |version: &str| records.iter().find(|record| record.version == version).map(|it| it.values.len());
+        let fullest =
+            views.iter().rev().max_by_key(|(version, _)| shown(version)).map_or(self.object, |(_, view)| view);
+        let whole = self.options.store.is_backup().then(|| fullest.value.clone());
+        let news = self.follow_up(&records, &views, &mut notes).await.map_err(AttemptError::Halted)?;
+        records.extend(news);
+        Ok(Compared { id, blocker, notes, to_save: ToSave { records, whole } })
     }
 
-    async fn check(&self, source: &Source, endpoint: &Endpoint, view: &Object) -> Result<LossCheck, ApiError> {
+    /// `None` if the object cannot be converted to that version. The server reads an object at the version that it is
+    /// stored at with no conversion, so this one is stored at another, and has nothing to lose from here.
+    async fn view(&self, endpoint: &Endpoint, listed: &HashMap<String, Box<RawValue>>) -> Attempt<Option<Object>> {
+        let view = match listed.get(endpoint.version()).and_then(|json| Object::parse(json.get().as_bytes()).ok()) {
+            Some(view) => Ok(view),
+            None => endpoint.get(&self.object.id).await,
+        };
+        match view {
+            Ok(view) if view.id == self.object.id => Ok(Some(view)),
+            Ok(_) => Err(AttemptError::Changed),
+            Err(error) if error.is_conversion() => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Also returns what the view was compared with.
+    async fn check(&self, source: &Source, endpoint: &Endpoint, view: &Object) -> Result<(LossCheck, Value), ApiError> {
         let definition = &self.route.definition;
         let old = View { value: &view.value, schema: definition.schema(&source.version.name) };
         let new = View { value: &self.object.value, schema: definition.schema(&self.route.write.name) };
-        let one_way = match source.check {
-            Check::Needless => return Ok(LossCheck::Checked(Differences::default())),
-            Check::Views => {
-                let stored = definition.storage_schema().stored(new.value);
-                return Ok(LossCheck::Checked(loss::compare(old, &stored, Through::Pruning)));
+        if source.check == Check::Needless {
+            return Ok((LossCheck::Checked(Differences::default()), Value::Null));
+        }
+        let stored = definition.storage_schema().stored(new.value);
+        if source.check == Check::Views {
+            return Ok((LossCheck::Checked(loss::compare(old, &stored, Through::Pruning)), stored));
+        }
+        let one_way = match self.route.is_direct().then(|| loss::compare(old, &stored, Through::OneWay(new.schema))) {
+            Some(found) if self.route.is_before_move && loss::may_hide_values(old, new) => {
+                return Ok((LossCheck::Undecided(found), stored));
             }
-            Check::Webhook => self.route.is_direct().then(|| loss::between_versions(old, new)),
-        };
-        let one_way = match one_way {
-            Some(found) if found.all_stay_in_place() => return Ok(LossCheck::Checked(found)),
+            Some(found)
+                if self.route.is_before_move || (found.all_stay_in_place() && !found.may_have_moved_status()) =>
+            {
+                return Ok((LossCheck::Checked(found), stored));
+            }
             other => other,
         };
         match self.round_trip(source, endpoint, view).await {
             Ok((after, admission_too)) => {
                 let through = Through::Conversion { stored: new, admission_too };
-                Ok(LossCheck::Checked(loss::compare(old, &after.value, through)))
+                Ok((LossCheck::Checked(loss::compare(old, &after.value, through)), after.value))
             }
             Err(error) if error.is_conversion() || is_refusal(&error) => Ok(match one_way {
-                Some(found) => LossCheck::CheckedOneWay(found, error),
-                None => LossCheck::Unchecked(error),
+                Some(found) => (LossCheck::CheckedOneWay(found, error), stored),
+                None => (LossCheck::Unchecked(error), json!({"metadata": view.value["metadata"]})),
             }),
             Err(error) => Err(error),
         }
@@ -126,14 +156,18 @@ impl Comparison<'_> {
         Ok((after, self.may_mutate && !on_status))
     }
 
-    /// Blocks, or returns the paths whose loss is accepted.
-    fn verdict(
-        &self,
-        check: LossCheck,
-        version: &str,
-        view: &Object,
-        notes: &mut Notes,
-    ) -> Result<Vec<String>, Blocker> {
+    fn values_to_save(&self, check: &LossCheck, version: &str, view: &Object, after: &Value) -> Vec<SavedValue> {
+        let before = View { value: &view.value, schema: self.route.definition.schema(version) };
+        match check {
+            LossCheck::Checked(found) | LossCheck::CheckedOneWay(found, _) | LossCheck::Undecided(found) => {
+                saved::to_save(before, after, found, &self.options.accepted)
+            }
+            // Any of its values may be lost.
+            LossCheck::Unchecked(_) => saved::removed(before, after),
+        }
+    }
+
+    fn verdict(&self, check: LossCheck, version: &str, view: &Object, notes: &mut Notes) -> Result<(), Blocker> {
         let accepted = &self.options.accepted;
         let failed = |error: &ApiError| {
             let said = error.without_values(Some(&view.value));
@@ -153,9 +187,10 @@ impl Comparison<'_> {
                     ..loss
                 }
             }),
+            LossCheck::Undecided(_) => Ok(()),
             LossCheck::Unchecked(_) if accepted.is_everything() => {
                 notes.add(Reason::LossUnchecked, [format!("a dry run through {version} fails")]);
-                Ok(Vec::new())
+                Ok(())
             }
             LossCheck::Unchecked(error) => {
                 let storage = &self.route.crd().storage_version;
@@ -165,6 +200,40 @@ impl Comparison<'_> {
             }
         }
     }
+
+    /// Finds out what has become of the values that an earlier look found at risk, and that `current` no longer lists.
+    async fn follow_up(
+        &self,
+        current: &[SavedObject],
+        views: &[(&str, Object)],
+        notes: &mut Notes,
+    ) -> Result<Vec<SavedObject>, Blocker> {
+        let mut news = Vec::new();
+        for earlier in self.saver.watched(&self.object.id.uid).await? {
+            let version = &earlier.version;
+            let view = match views.iter().find(|(name, _)| name == version) {
+                Some((_, view)) => view,
+                None if *version == self.route.write.name || self.route.crd().webhook.is_none() => self.object,
+                None => continue,
+            };
+            let listed = current.iter().filter(|record| record.version == *version).flat_map(|record| &record.values);
+            let mut values = earlier.values;
+            values.retain(|value| !listed.clone().any(|now| now.path == value.path && !now.is_default));
+            for value in &mut values {
+                value.state =
+                    put_back::new_state(value, earlier.generation, view, self.route.definition.schema(version));
+            }
+            let lost = values.iter().filter(|value| value.state == ValueState::Lost);
+            notes.add(Reason::ValuesLost, lost.map(|value| value.path.path()));
+            news.push(SavedObject::new(&earlier.resource, version, view, values, Timestamp::now()));
+            news.last_mut().into_iter().for_each(|record| record.generation = earlier.generation);
+        }
+        Ok(news)
+    }
+}
+
+fn unserved(path: &str) -> String {
+    format!("{path}, which only a version that is not served could show, and which is not saved")
 }
 
 /// Whether admission or validation said no, which they might not on the other subresource.
@@ -172,13 +241,8 @@ fn is_refusal(error: &ApiError) -> bool {
     matches!(error.kind, Kind::Denied | Kind::Invalid)
 }
 
-/// Blocks on any loss that is not accepted. Otherwise notes all differences, and returns the paths that are lost.
-pub fn judge(
-    found: Differences,
-    reason: Reason,
-    accepted: &AcceptedLoss,
-    notes: &mut Notes,
-) -> Result<Vec<String>, Blocker> {
+/// Blocks on any loss that is not accepted. Otherwise notes all differences.
+pub fn judge(found: Differences, reason: Reason, accepted: &AcceptedLoss, notes: &mut Notes) -> Result<(), Blocker> {
     let refused = found.unaccepted(accepted);
     if !refused.is_empty() {
         return Err(remedy::for_loss(reason, &refused));
@@ -187,7 +251,6 @@ pub fn judge(
         Reason::HarmlessDifference,
         found.harmless.into_iter().map(|(path, why)| format!("{path} ({})", why.describe())),
     );
-    let lost: Vec<String> = found.lost.into_iter().map(|lost| lost.path).collect();
-    notes.add(Reason::LossAccepted, lost.clone());
-    Ok(lost)
+    notes.add(Reason::LossAccepted, found.lost.into_iter().map(|lost| lost.path));
+    Ok(())
 }

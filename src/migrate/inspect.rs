@@ -36,6 +36,24 @@ pub async fn each_object(
     Ok(all_as_asked)
 }
 
+/// Hands over every object of a CRD, as one served version shows it, a page at a time.
+pub async fn each_page(
+    cluster: &Cluster,
+    crd: &Crd,
+    version: &str,
+    mut take: impl AsyncFnMut(Vec<Object>) -> Result<(), Blocker>,
+) -> Result<(), Blocker> {
+    let (mut pager, list) = (Pager::new(cluster, None), Endpoint::custom(cluster, crd, version).list());
+    while !pager.is_done() {
+        let (page, coverage) =
+            pager.peek_counted(&list).await.map_err(|error| remedy::for_resource(error, Some(crd)))?;
+        coverage.require_complete()?;
+        take(page.parsed(Object::parse).collect::<Result<_, _>>()?).await?;
+        pager.advance(&page);
+    }
+    Ok(())
+}
+
 impl Engine {
     /// Visits every object's metadata. Returns whether every object can be read at the storage version.
     async fn scan_metadata(&self, crd: &Crd, mut visit: impl FnMut(Object)) -> Result<bool, Blocker> {

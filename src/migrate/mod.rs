@@ -1,7 +1,7 @@
 //! The one engine: fence, scan, rewrite, trim. It knows no terminal, metric or StorageMigration.
 
+mod ahead;
 mod attempt;
-mod backup;
 mod breaker;
 mod compare;
 mod fence;
@@ -10,21 +10,23 @@ mod pass;
 mod remember;
 mod rewrite;
 mod run;
+pub mod save;
 mod scan;
+mod single;
 mod snapshot;
 mod tally;
 mod trim;
 mod turns;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
-pub use backup::Backup;
-pub use inspect::each_object;
+pub use inspect::{each_object, each_page};
+pub use single::SingleRewrite;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+use self::save::Store;
 use self::turns::Turns;
 use crate::api::{Checkpoint, Counts, CrdRevision, Report};
 use crate::cluster::{AdmissionRules, Catalog, Cluster, Servers};
@@ -33,7 +35,7 @@ use crate::model::record::Writers;
 use crate::model::remedy::Blocker;
 use crate::model::reply::ApiError;
 use crate::model::retire::StaleObjects;
-use crate::model::route;
+use crate::model::route::{self, Check, Source};
 
 /// The JSON of all objects that are being rewritten at once. Parsed, it is several times as much.
 const BYTES_IN_FLIGHT: u32 = 6 << 20;
@@ -72,7 +74,7 @@ pub struct Options {
     pub force: bool,
     pub retire: BTreeSet<String>,
     pub accepted: AcceptedLoss,
-    pub backup: Option<Arc<Backup>>,
+    pub store: Store,
     /// A dry run opens no backup, but must refuse what the real run would.
     pub would_back_up: bool,
     /// How old a change of the storage version must be, if that is longer than the settle time.
@@ -80,13 +82,20 @@ pub struct Options {
     /// We have just edited the CRD, so the times in its `managedFields` are not to be trusted.
     pub after_own_edit: bool,
     pub resume: Option<Checkpoint>,
+    /// Storage has moved only until a dry run has answered, so the first object that is refused ends it.
+    pub is_trial: bool,
 }
 
 impl Options {
+    /// Whether each object has to be read through this version too.
+    fn needs_view(&self, source: &Source) -> bool {
+        source.may_be_stored && (source.check != Check::Needless || self.store.is_backup())
+    }
+
     fn route_request(&self) -> route::Request<'_> {
         route::Request {
             force: self.force,
-            backs_up: self.backup.is_some() || self.would_back_up,
+            backs_up: self.store.is_backup() || self.would_back_up,
             retire: &self.retire,
             accepted: &self.accepted,
         }
@@ -107,6 +116,8 @@ pub struct Progress {
     /// The work that was really done: it only grows, and leaves out dry runs and what a checkpoint skipped.
     pub done: Counts,
     pub trims: u64,
+    /// The values that were first found to be lost to another client's write. It only grows.
+    pub values_lost: u64,
     /// Who wrote the old versions, as the objects told before they were relabelled.
     pub writers: Writers,
 }

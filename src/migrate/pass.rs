@@ -8,21 +8,24 @@ use futures::stream::FuturesUnordered;
 use tokio::sync::mpsc;
 
 use super::breaker::CircuitBreaker;
+use super::compare::Compared;
 use super::fence::Fenced;
 use super::rewrite::{Rewriter, Scope};
 use super::scan::{self, Batch, Listed};
 use super::tally::{Notes, Tally, Verdict};
 use super::{Engine, Options, Reporter};
-use crate::api::{Checkpoint, Counts, Failure, Phase, Reason, Warning};
+use crate::api::{Checkpoint, Counts, Failure, Phase, Reason, Report, SavedValues};
 use crate::cluster::{Coverage, Endpoint, Pager};
 use crate::model::remedy::{self, Blocker};
 use crate::model::retire::StaleObjects;
-use crate::model::route::{Check, Route};
-use crate::model::target::BuiltIn;
+use crate::model::route::Route;
+use crate::model::target::{BuiltIn, Target};
 use crate::model::text;
 
 /// The most that a restarted controller does twice, as a checkpoint moves by whole pages.
 const PAGE_ITEMS: usize = 200;
+/// How often the rules of mutating admission are read again.
+const RULES_AGE: Duration = Duration::from_secs(10);
 
 /// Proof that a complete pass, begun after the fence, left no object unaccounted for. Only this module makes one.
 pub struct CleanPass<'a, R> {
@@ -67,11 +70,10 @@ impl Summary {
 
 pub struct Pass<'a> {
     engine: &'a Engine,
+    target: Target,
     route: Option<&'a Route>,
     options: &'a Options,
     progress: &'a Reporter,
-    /// The endpoint that is written through, whole.
-    endpoint: Endpoint,
     /// What to list through: the first if possible.
     listable: Vec<Endpoint>,
     resource: (&'a str, &'a str),
@@ -90,29 +92,42 @@ impl<'a> Pass<'a> {
         let at = |version: &str| Endpoint::custom(&engine.cluster, crd, version);
         let others = crd.served().filter(|version| **version != route.write);
         let listable = [&route.write].into_iter().chain(others).map(|version| at(&version.name)).collect();
-        Self {
-            engine,
-            route: Some(route),
-            options,
-            progress,
-            endpoint: at(&route.write.name),
-            listable,
-            resource: (&crd.group, &crd.names.plural),
-        }
+        let (target, resource) = (Target::Custom(crd.clone().into()), (&*crd.group, &*crd.names.plural));
+        Self { engine, target, route: Some(route), options, progress, listable, resource }
     }
 
     pub fn built_in(engine: &'a Engine, resource: &'a BuiltIn, options: &'a Options, progress: &'a Reporter) -> Self {
-        let endpoint = Endpoint::built_in(&engine.cluster, resource);
-        let listable = vec![endpoint.metadata()];
-        Self {
-            engine,
-            route: None,
-            options,
-            progress,
-            endpoint,
-            listable,
-            resource: (&resource.group, &resource.names.plural),
+        let listable = vec![Endpoint::built_in(&engine.cluster, resource).metadata()];
+        let (target, resource) = (Target::BuiltIn(resource.clone()), (&*resource.group, &*resource.names.plural));
+        Self { engine, target, route: None, options, progress, listable, resource }
+    }
+
+    /// Compares every object and saves its values, and writes none. Returns whether it could compare them all.
+    pub async fn look_ahead(&self) -> Result<bool, Blocker> {
+        let (rewriter, views) = (self.rewriter(Scope::Everything), self.views());
+        let (mut tally, mut are_all_compared) = (Tally::default(), true);
+        let mut pager = Pager::new(&self.engine.cluster, None);
+        while !views.is_empty() && !pager.is_done() {
+            let mut batch = self.batch(&mut pager, &views).await?;
+            let may_mutate = self.may_mutate(&batch, RULES_AGE).await;
+            are_all_compared &= rewriter.compare_page(&mut batch.objects, may_mutate).await?;
+            are_all_compared &= batch.coverage == Coverage::Complete;
+            let mut entries = Vec::new();
+            for Compared { id, blocker, notes, .. } in batch.objects.into_iter().filter_map(|listed| listed.compared) {
+                let verdict =
+                    blocker.map_or(Verdict::Stored { was_written: false, stale: Vec::new() }, Verdict::Failed);
+                entries.push(tally.record(&id, verdict, notes));
+            }
+            self.progress.send_modify(|progress| {
+                for entry in entries {
+                    progress.seen += 1;
+                    progress.report.objects += entry.counts;
+                    progress.report.failures.extend(entry.failure);
+                }
+                self.tell(&tally, &mut progress.report);
+            });
         }
+        Ok(are_all_compared)
     }
 
     pub async fn rewrite_all<'f, R>(&self, fenced: &Fenced<'f, R>) -> Result<CleanPass<'f, R>, Blocker> {
@@ -153,16 +168,16 @@ impl<'a> Pass<'a> {
             progress.report.failures.clear();
             progress.checkpoint.clone_from(&resume);
         });
-        let rewriter = Rewriter::new(self.engine, self.route, self.options, self.progress, &self.endpoint, scope);
+        let rewriter = self.rewriter(scope);
         // The next page is fetched while this one is worked on.
         let (sender, batches) = mpsc::channel(1);
         let mut tally = Tally::default();
         let ending = futures::try_join!(
-            self.read(scope, resume.map(|checkpoint| checkpoint.token), sender),
+            self.read(&rewriter, resume.map(|checkpoint| checkpoint.token), sender),
             self.work(&rewriter, batches, behind, &mut tally),
         );
         self.progress.send_modify(|progress| {
-            progress.report.warnings = self.warnings(&tally);
+            self.tell(&tally, &mut progress.report);
             progress.report.failures.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
             progress.checkpoint.take_if(|_| ending.is_ok());
         });
@@ -173,36 +188,53 @@ impl<'a> Pass<'a> {
         Ok(Summary { objects, stale: tally.stale, first_failure })
     }
 
-    fn warnings(&self, tally: &Tally) -> Vec<Warning> {
+    fn rewriter(&self, scope: Scope) -> Rewriter<'_> {
+        Rewriter::new(self.engine, &self.target, self.route, self.options, self.progress, scope)
+    }
+
+    /// Puts the warnings so far into the report, and where values are saved.
+    fn tell(&self, tally: &Tally, report: &mut Report) {
+        let (cluster, store) = (&self.engine.cluster, &self.options.store);
+        let restore = store.restore_command(cluster, &self.target);
         let of_route = |route: &Route| [route.crd().report().warnings, route.warnings.clone()].concat();
-        self.route.into_iter().flat_map(of_route).chain(tally.warnings()).collect()
+        report.warnings = self.route.into_iter().flat_map(of_route).chain(tally.warnings(&restore)).collect();
+        if tally.saved > 0 && !self.options.dry_run {
+            let place = store.describe(cluster, &self.target);
+            report.saved_values = Some(SavedValues { objects: tally.saved, place, restore });
+        }
+    }
+
+    /// The other versions through which each object has to be read.
+    fn views(&self) -> Vec<Endpoint> {
+        let sources =
+            self.route.iter().flat_map(|route| &route.sources).filter(|source| self.options.needs_view(source));
+        sources.map(|source| Endpoint::of(&self.engine.cluster, &self.target, Some(&source.version.name))).collect()
+    }
+
+    async fn batch(&self, pager: &mut Pager, views: &[Endpoint]) -> Result<Batch, Blocker> {
+        scan::batch(pager, &self.listable, views).await.map_err(|error| remedy::for_resource(error, self.target.crd()))
+    }
+
+    async fn may_mutate(&self, batch: &Batch, rules_age: Duration) -> bool {
+        let (group, plural) = self.resource;
+        !batch.objects.is_empty() && self.engine.admission.within(rules_age).await.may_match(group, plural)
     }
 
     /// Sends each page along with whether mutating admission may touch its objects.
     async fn read(
         &self,
-        scope: Scope,
+        rewriter: &Rewriter<'_>,
         token: Option<String>,
         batches: mpsc::Sender<(Batch, bool)>,
     ) -> Result<Coverage, Blocker> {
-        let crd = self.route.map(Route::crd);
-        let mut views = Vec::new();
-        if let Some(route) = self.route.filter(|_| scope == Scope::Everything) {
-            let wanted = route.sources.iter().filter(|source| {
-                source.may_be_stored && (source.check != Check::Needless || self.options.backup.is_some())
-            });
-            views
-                .extend(wanted.map(|source| Endpoint::custom(&self.engine.cluster, route.crd(), &source.version.name)));
-        }
+        let views = if rewriter.scope == Scope::Everything { self.views() } else { Vec::new() };
         let mut pager = Pager::new(&self.engine.cluster, token).with_pages_of_at_most(PAGE_ITEMS);
         let mut listed = self.progress.borrow().seen;
         let mut rules_age = Duration::from_secs(1);
         let mut coverage = Coverage::Complete;
         while !pager.is_done() {
             let Ok(room) = batches.reserve().await else { break };
-            let mut batch = scan::batch(&mut pager, &self.listable, &views)
-                .await
-                .map_err(|error| remedy::for_resource(error, crd))?;
+            let mut batch = self.batch(&mut pager, &views).await?;
             coverage = coverage.max(batch.coverage);
             if coverage == Coverage::Filtered {
                 // A checkpoint would let the next pass skip the objects that are hidden behind it.
@@ -211,9 +243,12 @@ impl<'a> Pass<'a> {
             listed += batch.objects.len() as u64;
             let remaining = batch.remaining.or(pager.is_done().then_some(0));
             self.progress.send_modify(|progress| progress.total = remaining.map(|remaining| listed + remaining));
-            let may_mutate = !batch.objects.is_empty()
-                && self.engine.admission.within(rules_age).await.may_match(self.resource.0, self.resource.1);
-            rules_age = Duration::from_secs(10);
+            let may_mutate = self.may_mutate(&batch, rules_age).await;
+            rules_age = RULES_AGE;
+            if !views.is_empty() {
+                // If the page cannot be saved, each object that needs saving says so for itself.
+                let _ = rewriter.compare_page(&mut batch.objects, may_mutate).await;
+            }
             room.send((batch, may_mutate));
         }
         Ok(coverage)
@@ -266,6 +301,9 @@ impl<'a> Pass<'a> {
                 Verdict::Skipped | Verdict::NotTried => {}
             }
             let entry = tally.record(&id, verdict, notes);
+            let refusal = entry.failure.as_ref().map(|failure| {
+                Blocker::new(failure.reason, format!("{} cannot be rewritten: {}", failure.object(), failure.message))
+            });
             pages.entry(number).and_modify(|open| {
                 open.waiting -= 1;
                 open.objects += entry.counts;
@@ -287,9 +325,14 @@ impl<'a> Pass<'a> {
                 if let Some(token) = passed.filter(|_| rewriter.scope == Scope::Everything && !self.options.dry_run) {
                     let crd = self.route.map(|route| route.crd().revision());
                     progress.checkpoint = Some(Checkpoint { crd, generation: 0, token, objects: behind });
-                    progress.report.warnings = self.warnings(tally);
+                    self.tell(tally, &mut progress.report);
                 }
             });
+            if self.options.is_trial
+                && let Some(refusal) = refusal
+            {
+                return Err(refusal);
+            }
         }
     }
 

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use serde_json::value::RawValue;
 
 use super::breaker::CircuitBreaker;
+use super::compare::{Compared, Comparison};
+use super::save::{Saver, ToSave};
 use super::scan::Listed;
 use super::tally::{Notes, Verdict};
 use super::{BYTES_IN_FLIGHT, Engine, Options, Reporter};
@@ -15,6 +17,7 @@ use crate::model::owners::FieldManager;
 use crate::model::remedy::{self, Blocker};
 use crate::model::reply::{ApiError, Kind};
 use crate::model::route::Route;
+use crate::model::target::Target;
 
 /// A client that keeps writing an old version would win every time, so we never loop against it.
 const MOST_TRIES: u32 = 4;
@@ -66,6 +69,8 @@ pub struct Rewriter<'a> {
     pub whole: Endpoint,
     pub metadata: Endpoint,
     pub scope: Scope,
+    pub target: &'a Target,
+    saver: Saver<'a>,
 }
 
 /// One object on its way.
@@ -76,34 +81,69 @@ pub struct ObjectRewrite<'a> {
     pub notes: Notes,
     /// Whether it was written since the fence, by us or by anyone.
     pub is_encoded: bool,
-    pub is_saved: bool,
+    /// The comparison that was made with its page.
+    pub compared: Option<Compared>,
 }
 
 impl<'a> Rewriter<'a> {
     pub fn new(
         engine: &'a Engine,
+        target: &'a Target,
         route: Option<&'a Route>,
         options: &'a Options,
         progress: &'a Reporter,
-        endpoint: &Endpoint,
         scope: Scope,
     ) -> Self {
-        Self { engine, route, options, progress, whole: endpoint.clone(), metadata: endpoint.metadata(), scope }
+        let whole = Endpoint::of(&engine.cluster, target, route.map(|route| route.write.name.as_str()));
+        let saver = Saver::new(&engine.cluster, &options.store, target);
+        Self { engine, route, options, progress, metadata: whole.metadata(), whole, scope, target, saver }
+    }
+
+    /// `views` are the same revision at other versions, as far as a page has brought them along.
+    pub async fn compare(
+        &self,
+        object: &Object,
+        views: &HashMap<String, Box<RawValue>>,
+        may_mutate: bool,
+    ) -> Attempt<Compared> {
+        let Self { engine, options, saver, .. } = self;
+        match self.route {
+            Some(route) if self.scope == Scope::Everything => {
+                Comparison { cluster: &engine.cluster, route, options, saver, object, may_mutate }.run(views).await
+            }
+            _ => Ok(self.without_comparison(object)),
+        }
+    }
+
+    /// For an object that is not converted by the write, and so loses nothing to it.
+    pub fn without_comparison(&self, object: &Object) -> Compared {
+        let to_save =
+            ToSave { records: Vec::new(), whole: self.options.store.is_backup().then(|| object.value.clone()) };
+        Compared { id: object.id.clone(), blocker: None, notes: Notes::default(), to_save }
+    }
+
+    /// A dry run saves nothing.
+    pub async fn save(&self, objects: Vec<ToSave>) -> Result<(), Blocker> {
+        if self.options.dry_run {
+            return Ok(());
+        }
+        let saved = self.saver.save(objects).await;
+        let newly_lost = self.saver.take_newly_lost();
+        if newly_lost > 0 {
+            self.progress.send_modify(|progress| progress.values_lost += newly_lost);
+        }
+        saved
     }
 
     /// An error ends the pass.
     pub async fn rewrite(&self, listed: Listed, may_mutate: bool) -> Result<(Identity, Verdict, Notes), Blocker> {
-        let Listed { json, is_as_asked, views } = listed;
+        let Listed { json, is_as_asked, views, compared } = listed;
         let weight = u32::try_from(json.get().len()).unwrap_or(u32::MAX).min(BYTES_IN_FLIGHT);
         let _room = self.engine.bytes.acquire_many(weight).await;
-        let mut rewrite = ObjectRewrite {
-            rewriter: self,
-            may_mutate,
-            views,
-            notes: Notes::default(),
-            is_encoded: false,
-            is_saved: false,
-        };
+        let mut rewrite =
+            ObjectRewrite { rewriter: self, may_mutate, views, notes: Notes::default(), is_encoded: false, compared };
+        // Its values are saved even if another client's write comes first, and voids the comparison.
+        rewrite.notes.has_saved_values = rewrite.compared.as_ref().is_some_and(|it| it.notes.has_saved_values);
         let parsed = Object::parse(json.get().as_bytes());
         let (id, verdict) = match parsed {
             Ok(object) => {
@@ -149,7 +189,7 @@ impl ObjectRewrite<'_> {
         }
 
         // Of a built-in, such as a Secret, the values are read only if something needs them.
-        let needs_values = route.is_some() || self.may_mutate || options.backup.is_some();
+        let needs_values = route.is_some() || self.may_mutate || options.store.is_backup();
         let reader = if needs_values { &self.rewriter.whole } else { &self.rewriter.metadata };
         let mut must_read = !is_as_asked || (route.is_none() && needs_values);
         let mut failure = AttemptError::Changed;

@@ -23,7 +23,7 @@ impl Engine {
     pub async fn migrate(&self, target: &Target, options: &Options, progress: &Reporter) -> Outcome {
         progress.send_modify(|progress| {
             progress.checkpoint.clone_from(&options.resume);
-            begin(progress, target.report(), false);
+            begin(progress, target.report(), target.crd().map_or(Reason::NeedsMigration, Crd::pending_reason), false);
         });
         let (ending, crd) = match target {
             Target::Custom(crd) => self.migrate_crd(&crd.name, options, progress).await,
@@ -70,7 +70,7 @@ impl Engine {
                 progress
                     .checkpoint
                     .take_if(|checkpoint| restarts > 0 || checkpoint.crd != Some(snapshot.crd.revision()));
-                begin(progress, snapshot.crd.report(), restarts > 0);
+                begin(progress, snapshot.crd.report(), snapshot.crd.pending_reason(), restarts > 0);
             });
             let ending = tokio::select! {
                 ending = self.attempt(&snapshot, options, restarts > 0, progress) => ending,
@@ -129,7 +129,10 @@ impl Engine {
         let seen = || progress.borrow().seen;
         let writers = || progress.borrow().writers.clone();
         let summary = if rewrites_all {
-            let fenced = fence::raise(snapshot, options, is_restart || options.after_own_edit, progress).await?;
+            let fenced = tokio::select! {
+                fenced = fence::raise(snapshot, options, is_restart || options.after_own_edit, progress) => fenced?,
+                never = self.save_while_waiting(snapshot, options, progress) => match never {},
+            };
             let pass = async {
                 let (route, read) = plan_route(snapshot, options).await?;
                 Ok::<_, Stop>((Pass::custom(self, &route, options, progress).rewrite_all(&fenced).await?, read))
@@ -196,7 +199,7 @@ fn obstacle(crd: &Crd, options: &Options) -> Option<Blocker> {
 }
 
 /// Also returns the read of the CRD that the route was planned from.
-async fn plan_route(snapshot: &CrdSnapshot<'_>, options: &Options) -> Result<(Route, Crd), Stop> {
+pub(super) async fn plan_route(snapshot: &CrdSnapshot<'_>, options: &Options) -> Result<(Route, Crd), Stop> {
     let mut definition = snapshot.definition().await?;
     let read = definition.crd.clone();
     // A trim by someone else since the snapshot proves nothing, and must not switch off the checks for loss.
@@ -204,14 +207,16 @@ async fn plan_route(snapshot: &CrdSnapshot<'_>, options: &Options) -> Result<(Ro
     Ok((Route::plan(definition, options.route_request())?, read))
 }
 
-fn begin(progress: &mut Progress, mut report: Report, is_restart: bool) {
+fn begin(progress: &mut Progress, mut report: Report, reason: Reason, is_restart: bool) {
     let message = if is_restart { "the CRD changed, or an API server lags: starting again" } else { "starting" };
-    report.enter(Phase::Pending, Reason::NeedsMigration, message);
+    report.enter(Phase::Pending, reason, message);
+    report.saved_values = progress.report.saved_values.take();
     *progress = Progress {
         report,
         checkpoint: progress.checkpoint.take(),
         done: progress.done,
         trims: progress.trims,
+        values_lost: progress.values_lost,
         writers: std::mem::take(&mut progress.writers),
         ..Progress::default()
     };
@@ -222,7 +227,7 @@ fn conclude(progress: &Reporter, options: &Options, summary: &Summary) {
         progress.checkpoint = None;
         let report = &mut progress.report;
         let would_trim = report.stored_versions.len() > 1;
-        if options.dry_run && (would_trim || summary.objects.migrated > 0) {
+        if options.dry_run && (would_trim || options.force || summary.objects.migrated > 0) {
             let objects = text::count(summary.objects.migrated, "object");
             let trim = if would_trim { ", and trim storedVersions" } else { "" };
             report.enter(

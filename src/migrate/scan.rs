@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::value::RawValue;
 
+use super::compare::Compared;
 use crate::cluster::{Coverage, Endpoint, Page, Pager};
 use crate::model::object::Identity;
 use crate::model::reply::{ApiError, Kind};
@@ -15,6 +16,8 @@ pub struct Listed {
     pub is_as_asked: bool,
     /// The same revision at other versions, where their pages had it.
     pub views: HashMap<String, Box<RawValue>>,
+    /// Set once this revision is compared, and its values are saved.
+    pub compared: Option<Compared>,
 }
 
 pub struct Batch {
@@ -54,7 +57,7 @@ pub async fn batch(pager: &mut Pager, endpoints: &[Endpoint], views: &[Endpoint]
     let ReadablePage { page, coverage, is_as_asked } = readable_page(pager, endpoints).await?;
     let mut others = Vec::new();
     for view in views.iter().filter(|_| !page.items.is_empty()) {
-        match pager.clone().peek(&view.list()).await {
+        match pager.peek_beside(&page, &view.list()).await {
             Ok(page) => others.push((view.version(), by_revision(page))),
             // Each object is then asked for by itself.
             Err(error) if error.is_conversion() => {}
@@ -68,7 +71,7 @@ pub async fn batch(pager: &mut Pager, endpoints: &[Endpoint], views: &[Endpoint]
         let views = others
             .iter_mut()
             .filter_map(|(version, page)| Some(((*version).to_owned(), page.remove(revision.as_ref()?)?)));
-        Listed { views: views.collect(), json, is_as_asked }
+        Listed { views: views.collect(), json, is_as_asked, compared: None }
     };
     Ok(Batch {
         objects: page.items.into_iter().map(listed).collect(),

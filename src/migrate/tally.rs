@@ -14,11 +14,25 @@ const MOST_DETAILS: usize = 20;
 
 /// What is worth telling about one object. Each detail is a path, a manager or a cause, never a value.
 #[derive(Default)]
-pub struct Notes(Vec<(Reason, String)>);
+pub struct Notes {
+    details: Vec<(Reason, String)>,
+    pub has_saved_values: bool,
+}
 
 impl Notes {
     pub fn add(&mut self, reason: Reason, details: impl IntoIterator<Item = String>) {
-        self.0.extend(details.into_iter().map(|detail| (reason, detail)));
+        self.details.extend(details.into_iter().map(|detail| (reason, detail)));
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.details.extend(other.details);
+        self.has_saved_values |= other.has_saved_values;
+    }
+
+    /// Leaves only what holds whether or not the object is written.
+    pub fn without_rewrite(mut self) -> Self {
+        self.details.retain(|(reason, _)| matches!(reason, Reason::ValuesLost | Reason::BackupFailed));
+        self
     }
 }
 
@@ -44,6 +58,8 @@ struct Topic {
 #[derive(Default)]
 pub struct Tally {
     pub stale: StaleObjects,
+    /// The objects of which values are saved.
+    pub saved: u64,
     topics: BTreeMap<Reason, Topic>,
     failure_reasons: BTreeSet<Reason>,
     failures: usize,
@@ -59,6 +75,7 @@ pub struct Entry {
 impl Tally {
     pub fn record(&mut self, id: &Identity, verdict: Verdict, notes: Notes) -> Entry {
         let mut entry = Entry { counts: Counts::default(), failure: None };
+        self.saved += u64::from(notes.has_saved_values);
         match verdict {
             Verdict::Skipped => {}
             Verdict::NotTried => entry.counts.failed = 1,
@@ -70,6 +87,7 @@ impl Tally {
             }
             Verdict::Failed(blocker) => {
                 entry.counts.failed = 1;
+                self.note(id, notes.without_rewrite());
                 // However long the list, each kind of failure is in it.
                 if self.failure_reasons.insert(blocker.reason) || self.failures < MOST_FAILURES {
                     self.failures += 1;
@@ -83,7 +101,7 @@ impl Tally {
 
     fn note(&mut self, id: &Identity, notes: Notes) {
         let mut counted = BTreeSet::new();
-        for (reason, detail) in notes.0 {
+        for (reason, detail) in notes.details {
             let topic = self.topics.entry(reason).or_insert_with(|| Topic {
                 objects: 0,
                 first: id.to_string(),
@@ -98,8 +116,9 @@ impl Tally {
         }
     }
 
-    pub fn warnings(&self) -> impl Iterator<Item = Warning> {
-        self.topics.iter().map(|(&reason, topic)| {
+    /// `restore` is the command that puts saved values back.
+    pub fn warnings(&self, restore: &str) -> impl Iterator<Item = Warning> {
+        self.topics.iter().map(move |(&reason, topic)| {
             let objects = match topic.objects {
                 1 => topic.first.clone(),
                 count => format!("{count} objects, such as {}", topic.first),
@@ -116,12 +135,16 @@ impl Tally {
                     "field owners still name an old version ({objects}), so server-side apply will fail once it is removed. The cause: {details}"
                 ),
                 Reason::LossAccepted => format!("as accepted, the rewrite loses {details} ({objects})"),
+                Reason::ValuesLost => format!(
+                    "another client's write has removed {details} ({objects}). The values were saved before that. To put them back, run: {restore}"
+                ),
+                Reason::BackupFailed => format!("the next write of any client loses the values at risk ({objects}), and {details}"),
                 Reason::LossUnchecked => format!("what the rewrite loses cannot be checked ({objects}): {details}"),
                 Reason::OwnershipDropped => {
                     format!("the storage version lacks {details} ({objects}). Where a field was renamed, its owner regains it at its next apply")
                 }
                 Reason::GenerationRaised => format!("the rewrite raises metadata.generation ({objects}), as {details}"),
-                _ => format!("the rewrite makes a difference that loses nothing ({objects}): {details}"),
+                _ => format!("the rewrite makes a difference that blocks nothing ({objects}): {details}"),
             };
             Warning { reason, message }
         })

@@ -72,6 +72,19 @@ impl Differences {
         self.lost.iter().filter(|lost| !accepted.covers(&lost.path)).collect()
     }
 
+    /// The paths at which a write removes or changes a value, whether or not that blocks it.
+    pub fn removed(&self) -> impl Iterator<Item = &str> {
+        let is_kept = |why: &Harmless| matches!(why, Harmless::Respelled | Harmless::Added | Harmless::Moved);
+        let harmless = self.harmless.iter().filter(move |(_, why)| !is_kept(why)).map(|(at, _)| at);
+        self.lost.iter().map(|lost| &lost.path).chain(harmless).map(String::as_str)
+    }
+
+    /// Whether something has left `status` while something else has arrived, so that it may only have moved.
+    pub fn may_have_moved_status(&self) -> bool {
+        self.removed().any(|at| path::is_within(at, "status"))
+            && self.harmless.iter().any(|(_, why)| *why == Harmless::Added)
+    }
+
     /// Whether every value outside `status` is still at its path, be it a zero or a default.
     pub fn all_stay_in_place(&self) -> bool {
         let has_left = |(at, why): &(String, Harmless)| {
@@ -84,6 +97,19 @@ impl Differences {
 /// Compares an object at its old version with what a webhook made of it, where there is no way back to ask for.
 pub fn between_versions(old: View, new: View) -> Differences {
     compare(old, &new.schema.stored(new.value), Through::OneWay(new.schema))
+}
+
+/// Whether `new` holds something that no value of `old` accounts for. Only from that could a webhook, on the way back,
+/// make again a value that `new` does not show.
+pub fn may_hide_values(old: View, new: View) -> bool {
+    let stored = new.schema.stored(new.value);
+    let has_new = |top: &str, part: &str| {
+        let mut fields = stored[top][part].as_object().into_iter().flatten();
+        fields.any(|(key, value)| old.value[top][part][key] != *value)
+    };
+    has_new("metadata", "annotations")
+        || has_new("metadata", "labels")
+        || Moves::between(old, View { value: &stored, ..new }).has_unexplained_arrival()
 }
 
 /// Compares an object before a rewrite with the same object after it.
@@ -420,6 +446,22 @@ mod tests {
         for case in cases.as_array().unwrap() {
             let stored = (case[2] == true).then(|| case[1].clone());
             assert_eq!(json!(lost(&schema, case[0].clone(), case[1].clone(), stored)), case[3], "{case}");
+        }
+    }
+
+    #[test]
+    fn a_value_can_hide_only_in_something_new() {
+        let schema = with_spec(json!({"a": {}, "b": {}, "c": {}, "tier": {"default": "basic"}}));
+        let old = json!({"spec": {"a": 1, "b": "x,y"}});
+        for (new, may_hide) in [
+            (json!({"spec": {"a": 1}}), false),
+            (json!({"spec": {"c": 1, "tier": "basic"}}), false),
+            (json!({"spec": {"a": 1, "c": ["x", "y"]}}), true),
+            (json!({"spec": {"a": 1, "b": "x"}}), true),
+            (json!({"spec": {"a": 1}, "metadata": {"annotations": {"kept": "x,y"}}}), true),
+        ] {
+            let views = [&old, &new].map(|value| View { value, schema: &schema });
+            assert_eq!(may_hide_values(views[0], views[1]), may_hide, "{new}");
         }
     }
 

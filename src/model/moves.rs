@@ -29,6 +29,13 @@ impl<'a> Moves<'a> {
         Self { departed: Unmatched::of(before, after.value), arrived: Unmatched::of(after, before.value) }
     }
 
+    pub fn has_unexplained_arrival(&self) -> bool {
+        self.arrived.values.iter().any(|(value, arrived)| {
+            let departed = self.departed.count(value);
+            arrived.chosen > departed.chosen + departed.defaults
+        })
+    }
+
     pub fn explain(&self, vanished: Vanished) -> bool {
         match vanished {
             Vanished::Value(value) => {

@@ -27,6 +27,11 @@ pub fn is_within(path: &str, ancestor: &str) -> bool {
     path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
+/// Whether one of the two is the other, or lies below it.
+pub fn overlaps(one: &str, other: &str) -> bool {
+    is_within(one, other) || is_within(other, one)
+}
+
 /// The flags that would accept the loss of these paths.
 pub fn acceptance_flags<'a>(paths: impl IntoIterator<Item = &'a str>) -> String {
     let flags = paths.into_iter().take(MOST_PATHS).map(|path| format!("--allow-data-loss={}", text::shell_word(path)));

@@ -16,7 +16,7 @@ use super::schema::Schema;
 const KEY: &str = "[abc]|x\\.y";
 
 /// No value is a zero, whose loss is only reported.
-fn values() -> impl Strategy<Value = Value> {
+pub fn values() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![(1..4).prop_map(Value::from), "[pq]".prop_map(Value::from), Just(Value::from(true))];
     leaf.prop_recursive(4, 24, 3, |inner| {
         prop_oneof![
@@ -26,7 +26,7 @@ fn values() -> impl Strategy<Value = Value> {
     })
 }
 
-fn schemas() -> impl Strategy<Value = Schema> {
+pub fn schemas() -> impl Strategy<Value = Schema> {
     let leaf =
         prop_oneof![Just(json!({"type": "string"})), Just(json!({"x-kubernetes-preserve-unknown-fields": true}))];
     let spec = leaf.prop_recursive(3, 16, 3, |inner| {

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::crd::{Crd, Definition, Version};
-use super::owners::{FieldManager, Labels};
-use super::path::{self, AcceptedLoss};
+use super::object::Object;
+use super::owners::Labels;
+use super::path::{self, AcceptedLoss, MOST_PATHS};
 use super::remedy::{self, Blocker};
-use super::text;
 use super::version::priority;
+use super::{text, unserved};
 use crate::api::{Reason, Warning};
 
 /// How to learn what a rewrite would lose of an object stored at an old version.
@@ -36,12 +37,14 @@ pub struct Route {
     pub write: Version,
     /// Every served version but the storage version.
     pub sources: Vec<Source>,
-    /// Unserved versions that a rewrite might lose something of, and at which nothing is said to be stored.
-    pub unreadable: BTreeSet<String>,
+    /// Unserved versions at which objects may be stored, and for which each object's field owners must tell what it holds.
+    unreadable: BTreeSet<String>,
     pub labels: Labels,
     /// Set if no object may be written. A CRD without objects can be trimmed all the same.
     pub unwritable: Option<Blocker>,
     pub warnings: Vec<Warning>,
+    /// Storage has yet to move to `write`, so the API server cannot be asked for the way back from there.
+    pub is_before_move: bool,
 }
 
 /// What the user asks of a migration, as far as it decides the route.
@@ -76,35 +79,51 @@ impl Route {
             };
             if version.served {
                 sources.push(Source { version: version.clone(), check, may_be_stored: is_stored || force });
-            } else if check != Check::Needless {
-                unreadable.extend((!is_stored).then(|| version.name.clone()));
-                let at_risk = at_risk(&missing, accepted);
-                if is_stored && check == Check::Views && !at_risk.is_empty() {
-                    unwritable.get_or_insert_with(|| unchecked(&version.name, &at_risk));
-                } else if is_stored && backs_up && (check == Check::Webhook || has_values(&missing)) {
-                    unwritable.get_or_insert_with(|| cannot_back_up(&version.name));
-                } else if is_stored || force {
-                    let message = format!(
-                        "{} is not served, so what a rewrite loses of objects stored at it cannot be checked",
-                        version.name
-                    );
-                    warnings.push(Warning { reason: Reason::LossUnchecked, message });
-                }
+            } else if check == Check::Needless {
+                continue;
+            } else if is_stored && check == Check::Views && !at_risk(&missing, accepted).is_empty() {
+                unwritable.get_or_insert_with(|| unchecked(&version.name, &at_risk(&missing, accepted)));
+            } else if is_stored && backs_up {
+                unwritable.get_or_insert_with(|| cannot_back_up(&version.name));
+            } else if is_stored && check == Check::Views {
+                let message = format!(
+                    "{} is not served, so what a rewrite loses of objects stored at it can be neither checked nor saved",
+                    version.name
+                );
+                warnings.push(Warning { reason: Reason::LossUnchecked, message });
+            } else if is_stored || force {
+                unreadable.insert(version.name.clone());
             }
         }
         let labels = labels(crd, retire);
-        Ok(Self { definition, write, sources, unreadable, labels, unwritable, warnings })
+        Ok(Self { definition, write, sources, unreadable, labels, unwritable, warnings, is_before_move: false })
     }
 
-    /// For an object that may be stored at an unreadable version after all: blocks if an owner of that version shows that it
-    /// may hold a field which a rewrite prunes.
-    pub fn unseen_loss(&self, owner: &FieldManager, request: Request) -> Option<Blocker> {
-        let dropped = self.labels.relabel(std::slice::from_ref(owner), self.definition.storage_schema())?.dropped;
-        let at_risk = at_risk(&dropped, request.accepted);
-        if self.crd().webhook.is_none() && !at_risk.is_empty() {
-            return Some(unchecked(owner.version(), &at_risk));
+    /// The route that a migration would take once storage has moved to this served version.
+    pub fn before_move(mut definition: Definition, to: &str, request: Request) -> Result<Self, Blocker> {
+        to.clone_into(&mut definition.crd.storage_version);
+        Ok(Self { is_before_move: true, ..Self::plan(definition, request)? })
+    }
+
+    /// Blocks if the object may hold a value that only an unserved version could show. Otherwise returns the paths of such
+    /// values whose loss is accepted.
+    pub fn unseen_loss(&self, object: &Object, request: Request) -> Result<BTreeSet<String>, Blocker> {
+        let mut accepted = BTreeSet::new();
+        for version in &self.unreadable {
+            let paths = unserved::paths_at_risk(&self.definition, version, object);
+            let refused = at_risk(&paths, request.accepted);
+            if !refused.is_empty() {
+                return Err(match self.crd().webhook {
+                    Some(_) => not_converted(version, &refused, object.owners.is_empty()),
+                    None => unchecked(version, &refused),
+                });
+            }
+            if request.backs_up && !paths.is_empty() {
+                return Err(cannot_back_up(version));
+            }
+            accepted.extend(paths);
         }
-        (request.backs_up && has_values(&dropped)).then(|| cannot_back_up(owner.version()))
+        Ok(accepted)
     }
 
     /// Whether objects are read and written through the storage version itself.
@@ -130,11 +149,7 @@ fn labels(crd: &Crd, retire: &BTreeSet<String>) -> Labels {
 }
 
 fn at_risk<'a>(paths: &'a BTreeSet<String>, accepted: &AcceptedLoss) -> Vec<&'a str> {
-    paths.iter().map(String::as_str).filter(|at| !path::is_within(at, "status") && !accepted.covers(at)).collect()
-}
-
-fn has_values(paths: &BTreeSet<String>) -> bool {
-    paths.iter().any(|at| !path::is_within(at, "status"))
+    paths.iter().map(String::as_str).filter(|at| !accepted.covers(at)).collect()
 }
 
 fn cannot_back_up(version: &str) -> Blocker {
@@ -159,13 +174,33 @@ fn storage_unserved(crd: &Crd) -> Blocker {
 }
 
 fn unchecked(version: &str, at_risk: &[&str]) -> Blocker {
-    Blocker::new(
-        Reason::LossUnchecked,
-        format!(
-            "objects stored at {version} may hold {}, which the storage version lacks, and {version} is not served, so that cannot \
-             be checked. Set served: true on {version}, or accept the loss with {} (in a StorageMigration: spec.allowDataLoss)",
-            text::list(at_risk, 20),
-            path::acceptance_flags(at_risk.iter().copied())
-        ),
+    let message = format!(
+        "objects stored at {version} may hold {}, which the storage version lacks, and {version} is not served, so that can be \
+         neither checked nor saved. {}",
+        text::list(at_risk, MOST_PATHS),
+        serve_or_accept(version, at_risk)
+    );
+    Blocker::new(Reason::LossUnchecked, message)
+}
+
+fn not_converted(version: &str, at_risk: &[&str], has_no_owners: bool) -> Blocker {
+    let evidence = if has_no_owners {
+        "it has no managedFields that would tell what it holds".to_owned()
+    } else {
+        format!("its managedFields name {}, which the converted object lacks", text::list(at_risk, MOST_PATHS))
+    };
+    let message = format!(
+        "{evidence}, and {version} is not served, so what the conversion webhook drops can be neither checked nor saved. {}",
+        serve_or_accept(version, at_risk)
+    );
+    let paths = at_risk.iter().take(MOST_PATHS).map(|at| text::clip(at, 300)).collect();
+    Blocker { reason: Reason::DataLoss, message, paths }
+}
+
+fn serve_or_accept(version: &str, at_risk: &[&str]) -> String {
+    let flags = path::acceptance_flags(at_risk.iter().copied());
+    format!(
+        "Set served: true on {version} until the migration is done, or accept the loss for good with {flags} (in a \
+         StorageMigration: spec.allowDataLoss)"
     )
 }

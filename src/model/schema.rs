@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::path;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Schema {
     #[serde(rename = "type")]
@@ -90,6 +90,11 @@ impl Schema {
         Self { preserves_unknown: true, nullable: true, ..Self::default() }
     }
 
+    /// The same, for a caller that only borrows it.
+    pub fn any() -> &'static Self {
+        &ANYTHING
+    }
+
     /// The parts of `metadata` that hold values, each with how its entries are told apart.
     pub fn of_metadata() -> &'static [(&'static str, Self)] {
         static PARTS: LazyLock<[(&str, Schema); 4]> = LazyLock::new(|| {
@@ -160,6 +165,11 @@ impl Schema {
         }
     }
 
+    /// The fields that identify an item, if the schema names any.
+    pub fn list_keys(&self) -> &[String] {
+        &self.list_keys
+    }
+
     /// What identifies an item in a list whose order does not matter.
     pub fn item_identity(&self, item: &Value) -> Option<String> {
         match self.list_type? {
@@ -171,8 +181,13 @@ impl Schema {
 
     /// The paths that can hold a value under this schema, but not under `other`.
     pub fn paths_missing_in(&self, other: &Schema) -> BTreeSet<String> {
+        self.paths_missing_below("", other)
+    }
+
+    /// The same, for the schemas of a field that is at this path.
+    pub fn paths_missing_below(&self, at: &str, other: &Schema) -> BTreeSet<String> {
         let mut missing = BTreeSet::new();
-        self.find_missing(other, "", &mut missing);
+        self.find_missing(other, at, &mut missing);
         missing
     }
 

@@ -44,6 +44,13 @@ impl Target {
         }
     }
 
+    pub fn group_and_kind(&self) -> (&str, &str) {
+        match self {
+            Self::Custom(crd) => (&crd.group, &crd.names.kind),
+            Self::BuiltIn(resource) => (&resource.group, &resource.names.kind),
+        }
+    }
+
     pub fn report(&self) -> Report {
         self.crd().map_or_else(|| Report { name: self.name(), ..Report::default() }, Crd::report)
     }

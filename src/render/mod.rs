@@ -7,6 +7,7 @@ pub mod json;
 pub mod markdown;
 mod refusal;
 pub mod reports;
+pub mod restore;
 pub mod sarif;
 pub mod steps;
 pub mod table;

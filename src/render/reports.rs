@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use comfy_table::{Cell, Color, Table, presets};
 
-use crate::api::{Failure, Phase, Report};
+use crate::api::{Failure, Phase, Report, SavedValues};
 use crate::model::text::{self, printable};
 use crate::upgrade::Overview;
 
@@ -97,6 +97,11 @@ pub fn need_migration(count: usize, command: &str) -> String {
     format!("\n{count} CRDs need migration. Run: {command}\n")
 }
 
+pub fn saved(SavedValues { objects, place, restore }: &SavedValues) -> String {
+    let objects = text::count(*objects, "object");
+    format!("Values of {objects} are saved in {place}. To put them back after a rollback, run: {restore}")
+}
+
 fn details(report: &Report) -> Vec<String> {
     let mut alike: Vec<Vec<&Failure>> = Vec::new();
     for failure in &report.failures {
@@ -121,5 +126,6 @@ fn details(report: &Report) -> Vec<String> {
         lines.push("There are more; -o json lists them.".to_owned());
     }
     lines.extend(report.warnings.iter().map(|warning| format!("warning: {}: {}", warning.reason, warning.message)));
+    lines.extend(report.saved_values.iter().map(saved));
     lines
 }

@@ -10,6 +10,17 @@ groups:
           summary: "The migration of {{ $labels.resource }} is blocked by {{ $labels.reason }}."
           description: "For the objects and the way out, run: kubectl describe storagemigrations"
           runbook_url: "docs/reasons.md#{{ $labels.reason | toLower }}"
+      - alert: StorageMigratorValuesLost
+        # The series begins with its first loss, which increase() alone would not count.
+        expr: >-
+          max by (resource) (increase(storage_migrator_values_lost_total[1d]) > 0
+          or (storage_migrator_values_lost_total > 0 unless storage_migrator_values_lost_total offset 1d))
+        labels:
+          severity: critical
+        annotations:
+          summary: "Another client's write has removed values of {{ $labels.resource }}."
+          description: "They were saved first. For the objects and the command that puts them back, run: kubectl describe storagemigrations"
+          runbook_url: "docs/reasons.md#valueslost"
       - alert: StorageMigratorCrdsNeedMigration
         expr: max(storage_migrator_crds_needing_migration) > 0
         for: 6h

@@ -68,13 +68,19 @@ subjects:
 {{- if and .Values.admissionPolicy.enabled (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}true{{ end -}}
 {{- end -}}
 
+{{/* `helm upgrade --reuse-values` brings no value that the earlier chart lacked. */}}
+{{- define "storage-migrator.savedNamespace" -}}
+{{- dig "namespace" "storage-migrator-saved" (.Values.savedValues | default dict) -}}
+{{- end -}}
+
 {{/* The controller's arguments as a JSON list. config/groups replaces the second by its position. */}}
 {{- define "storage-migrator.args" -}}
 {{- $groups := include "storage-migrator.groups" (list . "core") | fromJsonArray -}}
 {{- $args := list "controller"
       (print "--api-groups=" (join "," $groups))
       (printf "--listen=%s:%d" .Values.listen.address (int .Values.listen.port))
-      (print "--log-format=" .Values.logFormat) -}}
+      (print "--log-format=" .Values.logFormat)
+      (print "--save-namespace=" (include "storage-migrator.savedNamespace" .)) -}}
 {{- if .Values.leaderElection -}}
 {{- $args = concat $args (list "--leader-elect" (print "--lease-name=" (include "storage-migrator.name" .))) -}}
 {{- end -}}

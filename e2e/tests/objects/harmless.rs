@@ -5,15 +5,11 @@ use e2e::*;
 use crate::fixtures::*;
 
 #[test]
-fn a_zero_an_old_default_and_status_may_vanish() {
+fn an_empty_string_an_old_default_and_status_may_vanish() {
     let widgets = Widgets::install_with(Plane::shared(), |crd| {
-        crd.field(OLD, "paused", json!({"type": "boolean"})).field(
-            OLD,
-            "engine",
-            json!({"type": "string", "default": "go-git"}),
-        )
+        crd.field(OLD, "paused", string()).field(OLD, "engine", json!({"type": "string", "default": "go-git"}))
     });
-    widgets.create_with(1, |_| json!({"size": 1, "paused": false}));
+    widgets.create_with(1, |_| json!({"size": 1, "paused": ""}));
     widgets.set_status(OLD, 0, json!({"phase": "Ready"}));
     widgets.edit(|crd| {
         crd.store(NEW).schema(NEW)["properties"]["status"] = json!({"type": "object"});
@@ -27,6 +23,17 @@ fn a_zero_an_old_default_and_status_may_vanish() {
     for path in ["spec.paused", "spec.engine", "status.phase", "spec.tier"] {
         assert_contains(warning(&report, "HarmlessDifference"), path);
     }
+}
+
+#[test]
+fn with_no_webhook_a_zero_is_a_value() {
+    let widgets = upgraded(
+        |crd| crd.field(OLD, "replicas", json!({"type": "integer"})).field(OLD, "on", json!({"type": "boolean"})),
+        &[json!({"replicas": 0}), json!({"on": false}), json!({"size": 0})],
+        |crd| crd,
+    );
+
+    assert_eq!(failures(&migrate_all_but(&widgets, "", &[0, 1])), ["w0 DataLoss", "w1 DataLoss"]);
 }
 
 #[test]

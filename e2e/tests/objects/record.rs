@@ -104,6 +104,57 @@ fn a_trim_by_the_other_migrator_is_not_believed_if_it_failed() {
 }
 
 #[test]
+fn a_trim_by_another_client_is_unverified_until_a_pass_of_ours() {
+    let widgets = Widgets::stale(Plane::shared(), 3);
+    widgets.trim_by_hand(&[NEW]);
+    // An install leaves the trace of the trim in place.
+    widgets.edit(|crd| crd.field(NEW, "extra", string()));
+    let live = widgets.live_crd();
+    widgets
+        .api()
+        .put(
+            &widgets.crd().path(),
+            &json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "spec": live["spec"],
+        "metadata": {"name": widgets.name, "resourceVersion": live["metadata"]["resourceVersion"]}}),
+        )
+        .ok();
+    let before = status(&widgets);
+    assert_eq!((&before["phase"], &before["reason"]), (&json!("Pending"), &json!("TrimUnverified")));
+
+    widgets.migrate("").success();
+
+    widgets.assert_migrated(3);
+    widgets.edit(|crd| crd.field(NEW, "more", string()));
+    widgets.edit(|crd| crd.unserve(OLD));
+    assert_eq!(status(&widgets)["phase"], "Current");
+}
+
+#[test]
+fn so_is_a_clean_list_while_the_other_migrator_runs() {
+    let widgets = Widgets::stale(Plane::shared(), 3);
+    let trim = json!({"status": {"storedVersions": [NEW]}});
+    widgets.api().merge_patch(&format!("{}/status?fieldManager=storage-migrator", widgets.crd().path()), &trim).ok();
+    set_condition(&widgets, "StorageMigrating", "True", "MigrationRunning");
+    assert_eq!(status(&widgets)["reason"], "TrimUnverified");
+
+    widgets.migrate("").success();
+
+    widgets.assert_migrated(3);
+    assert_eq!(status(&widgets)["phase"], "Current");
+}
+
+#[test]
+fn an_edit_annotation_that_is_not_json_blocks() {
+    let widgets = Widgets::stale(Plane::shared(), 1);
+    widgets.edit(|crd| crd.annotate("storage-migrator.io/edit", r#"{"rescued": ["v1al"#));
+
+    let report = migrate_all_but(&widgets, "", &[0]);
+
+    assert_eq!((&report["reason"], &status(&widgets)["reason"]), (&json!("UnfinishedEdit"), &json!("UnfinishedEdit")));
+    assert_contains(text(&report["message"]), "kubectl get crd");
+}
+
+#[test]
 fn after_a_killed_rescue_only_rescue_goes_on() {
     let widgets = upgraded(|crd| crd.field(OLD, "legacy", string()), &[json!({"legacy": PRECIOUS})], |crd| crd);
     widgets.trim_by_hand(&[NEW]);

@@ -71,6 +71,24 @@ fn an_unserved_storage_version_that_is_narrower_is_checked_for_loss() {
 }
 
 #[test]
+fn behind_a_webhook_the_owners_of_an_unserved_version_tell_what_it_held() {
+    let webhook = converting(|spec| drop(take(spec, "note")));
+    let specs = [json!({"size": 1}), json!({"size": 2, "note": PRECIOUS}), json!({"size": 3})];
+    let widgets = upgraded(|crd| crd, &specs, |crd| crd.convert_with(&webhook).unserve(OLD));
+    let mut ownerless = widgets.record(2).json();
+    take(&mut ownerless["metadata"], "managedFields");
+    widgets.plane.etcd().put(&widgets.record(2).key, ownerless.to_string());
+
+    let report = migrate_all_but(&widgets, "", &[1, 2]);
+
+    assert_eq!(failures(&report), ["w1 DataLoss", "w2 DataLoss"]);
+    assert_contains(failure(&report, "w1"), "spec.note");
+    assert_contains(failure(&report, "w2"), "Set served: true on v1alpha1");
+    widgets.edit(|crd| crd.add(OLD));
+    assert_eq!(failures(&migrate_all_but(&widgets, "", &[1])), ["w1 DataLoss"]);
+}
+
+#[test]
 fn with_no_version_served_it_blocks_and_says_why() {
     let widgets = upgraded(|crd| crd, &[Widgets::spec(0)], |crd| crd.unserve(OLD).unserve(NEW));
 

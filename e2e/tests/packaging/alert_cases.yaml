@@ -22,6 +22,24 @@ tests:
               runbook_url: https://example.com/docs/reasons.md#dataloss
       - {alertname: StorageMigratorBlocked, eval_time: 22m}
 
+  - name: the first loss of a resource fires at once and for a day, and so does a later one
+    interval: 1m
+    input_series:
+      - series: storage_migrator_values_lost_total{pod="a",resource="widgets.example.com"}
+        values: _x10 1+0x1800 3+0x20
+    alert_rule_test:
+      - {alertname: StorageMigratorValuesLost, eval_time: 5m}
+      - alertname: StorageMigratorValuesLost
+        eval_time: 12m
+        exp_alerts: &lost
+          - exp_labels: {severity: critical, resource: widgets.example.com}
+            exp_annotations:
+              summary: Another client's write has removed values of widgets.example.com.
+              description: "They were saved first. For the objects and the command that puts them back, run: kubectl describe storagemigrations"
+              runbook_url: https://example.com/docs/reasons.md#valueslost
+      - {alertname: StorageMigratorValuesLost, eval_time: 26h}
+      - {alertname: StorageMigratorValuesLost, eval_time: 30h20m, exp_alerts: *lost}
+
   - name: CRDs left for hours fire, until they are migrated
     interval: 1m
     input_series:

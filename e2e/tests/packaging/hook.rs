@@ -20,8 +20,9 @@ fn three_releases(major: u8) {
     let plane = Plane::shared();
     let foreign = Widgets::stale(plane, 0);
     let operator = Operator { major, namespace: unique("operator") };
-    let one = Crd::widgets(&operator.group());
-    let two = one.clone().store(NEW).clone();
+    let mut one = Crd::widgets(&operator.group());
+    one.field(OLD, "note", json!({"type": "string", "default": "from-the-old-version"}));
+    let two = one.clone().store(NEW).without_field(NEW, "note").clone();
     let three = two.clone().remove(OLD).clone();
     let in_etcd = || Vec::from_iter(plane.etcd().versions(&one.etcd_prefix()));
     let widget = |version: &str, name: &str| {
@@ -63,6 +64,9 @@ fn three_releases(major: u8) {
     helm.success();
     three.wait_until_in_effect(plane.api());
     assert_eq!(in_etcd(), [(NEW.to_owned(), 2)]);
+    let saved =
+        format!("/api/v1/namespaces/{}/secrets?labelSelector=storage-migrator.io/saved-values", operator.namespace);
+    assert_eq!(plane.api().list(&saved).len(), 1);
     widget(NEW, "a");
 
     backdate(plane.api(), &three);

@@ -1,7 +1,7 @@
 use crate::api::Reason;
 use crate::cluster::Cluster;
 use crate::cluster::helm::{self, Location, Revision};
-use crate::migrate::Backup;
+use crate::migrate::save::Store;
 use crate::model::remedy::Blocker;
 use crate::model::reply::Kind;
 use crate::upgrade::finding::Repoint;
@@ -14,7 +14,7 @@ pub async fn repoint(
     cluster: &Cluster,
     release: &Location,
     repoint: &Repoint,
-    backup: Option<&Backup>,
+    backup: &Store,
     dry_run: bool,
 ) -> Result<(), Blocker> {
     let Some(to) = &repoint.to else { return Ok(()) };
@@ -48,7 +48,7 @@ pub async fn repoint(
             if !is_changed {
                 continue;
             }
-            backup.map(|backup| backup.save_now(revision.document(), &[])).transpose()?;
+            backup.keep_whole(vec![revision.document()]).await?;
             match revision.set_manifests(cluster, &record, dry_run).await {
                 Err(error) if error.kind == Kind::Conflict => has_met_conflict = true,
                 outcome => outcome?,

@@ -13,6 +13,7 @@ use super::finding::Finding;
 use super::plan;
 use super::step::{Action, Stage, Step};
 use crate::api::{Phase, Report};
+use crate::migrate::save::Store;
 use crate::migrate::{Engine, Options};
 use crate::model::remedy::Blocker;
 use crate::model::target::Target;
@@ -103,7 +104,7 @@ impl<P: Prompt> Executor<'_, P> {
 
     async fn take(&self, step: &Step, plan: &[Step], dry_run: bool) -> Result<(), Blocker> {
         let (cluster, name) = (&self.engine.cluster, &step.crd);
-        let backup = self.options.backup.as_deref().filter(|_| !dry_run);
+        let backup = if dry_run { &Store::Nowhere } else { &self.options.store };
         match &step.action {
             Action::Edit { edit, installer } => edit::make(cluster, name, edit, installer.as_ref(), dry_run).await,
             Action::Keep { owner } => edit::keep(cluster, name, owner, dry_run).await,

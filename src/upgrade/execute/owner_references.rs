@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use crate::api::Reason;
 use crate::cluster::{Endpoint, kinds};
-use crate::migrate::{Backup, Engine, each_object};
+use crate::migrate::save::Store;
+use crate::migrate::{Engine, each_object};
 use crate::model::crd::Crd;
 use crate::model::object::{Identity, Object};
 use crate::model::owners;
@@ -21,7 +22,7 @@ const MOST_CONFLICTS: usize = 10;
 pub struct Repair<'a> {
     pub engine: &'a Engine,
     pub repoint: &'a Repoint,
-    pub backup: Option<&'a Backup>,
+    pub backup: &'a Store,
     pub dry_run: bool,
 }
 
@@ -89,7 +90,7 @@ impl Repair<'_> {
             if self.dry_run {
                 return Ok(());
             }
-            self.backup.map(|backup| backup.save_now(child.value.clone(), &[])).transpose().map_err(Failure::Backup)?;
+            self.backup.keep_whole(vec![child.value.clone()]).await.map_err(Failure::Backup)?;
             child = endpoint.patch(&child.id, patch, false).await?;
         }
         if let Some(patch) = hand_back(&child) {

@@ -1,0 +1,115 @@
+//! `restore`: puts saved values back.
+
+use std::path::PathBuf;
+
+use super::args::{self, Global, LossArgs, Pace, SaveArgs};
+use super::exit::{Error, Exit};
+use super::output::{self, Format};
+use super::signal::Cutoff;
+use super::targets::TargetArgs;
+use crate::migrate::Options;
+use crate::model::path::AcceptedLoss;
+use crate::model::saved::Parsed;
+use crate::model::text;
+use crate::render::restore::{self as render, ResourceResult};
+use crate::repair::{self, RestoreFilter, SavedInput};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    targets: TargetArgs,
+    /// Take the values from this file: one of saved values, a --backup, or exported Secrets [default: the state folder]
+    #[arg(long, value_name = "FILE", conflicts_with = "save_namespace")]
+    from: Option<PathBuf>,
+    #[command(flatten)]
+    save: SaveArgs,
+    /// Only the objects in this namespace
+    #[arg(short, long, value_name = "NAMESPACE")]
+    namespace: Option<String>,
+    /// Only the objects with this name
+    #[arg(long, value_name = "NAME")]
+    name: Option<String>,
+    /// Only this path and all below it, such as status.cloudId; repeatable
+    #[arg(long = "path", value_name = "PATH", value_parser = args::loss_path)]
+    paths: Vec<String>,
+    /// Report what would happen, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    loss: LossArgs,
+    #[command(flatten)]
+    pace: Pace,
+}
+
+pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
+    if !args.targets.is_given() {
+        return Err(Error::Usage("say what to restore: a TARGET, --all or -l SELECTOR".to_owned()));
+    }
+    let results = Cutoff::new(None)?.race(restore(global, &args)).await??;
+    let has_left_some = results.iter().flat_map(|result| &result.values).any(|value| !value.outcome.is_in_place());
+    if global.output == Format::Json {
+        output::json(&render::json(&results, args.dry_run))?;
+    } else {
+        output::print(&render::table(&results, args.dry_run))?;
+    }
+    Ok(if has_left_some { Exit::Blocked } else { Exit::Done })
+}
+
+async fn restore(global: &Global, args: &Args) -> Result<Vec<ResourceResult>, Error> {
+    let from = args.from.as_deref().map(SavedInput::read).transpose()?;
+    let engine = global.reader(&args.pace).await?;
+    let (store, accepted) = (args.save.store(), args.loss.accepted());
+    let options = Options { dry_run: args.dry_run, accepted, store, ..Options::default() };
+    let filter = RestoreFilter {
+        namespace: args.namespace.clone(),
+        name: args.name.clone(),
+        paths: AcceptedLoss::new(&args.paths),
+    };
+    let (mut results, mut places) = (Vec::new(), Vec::new());
+    if let Some((input, file)) = from.as_ref().zip(args.from.as_ref()) {
+        places.push(file.display().to_string());
+        check_damage(&input.parsed, &places[0])?;
+    }
+    for target in args.targets.resolve(&engine).await? {
+        let read;
+        let input = match &from {
+            Some(input) => input,
+            None => {
+                read = SavedInput { parsed: options.store.read(&engine.cluster, &target).await?, copies: Vec::new() };
+                places.push(options.store.describe(&engine.cluster, &target));
+                check_damage(&read.parsed, places.last().map_or("", String::as_str))?;
+                &read
+            }
+        };
+        let values = repair::restore(&engine, &target, input, &filter, &options).await?;
+        if !values.is_empty() {
+            let storage_version = target.crd().map(|crd| crd.storage_version.clone());
+            results.push(ResourceResult { name: target.name(), storage_version, values });
+        }
+    }
+    if results.is_empty() {
+        places.dedup();
+        let hint = if args.from.is_none() && args.save.namespace().is_none() {
+            ". For what the controller has saved, add --save-namespace storage-migrator-saved"
+        } else {
+            ""
+        };
+        output::note(&format!("No saved value was found to put back, in {}{hint}.", text::list(places, 3)));
+    }
+    Ok(results)
+}
+
+fn check_damage(parsed: &Parsed, place: &str) -> Result<(), Error> {
+    if parsed.too_new > 0 {
+        return Err(Error::Usage(format!(
+            "a later release has saved values in {place}. Restore them with that release"
+        )));
+    }
+    if parsed.torn > 0 {
+        let records = text::count(parsed.torn as u64, "incomplete record");
+        output::note(&format!(
+            "warning: passing over {records} in {place}. If a crash left that, its object had not been written yet"
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! The values that one view of an object has, and another lacks or has changed.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::location::{self, ItemKey, Location, PathStep};
+use super::{SavedValue, ValueState};
+use crate::model::loss::{Differences, View};
+use crate::model::path::{self, AcceptedLoss};
+use crate::model::respell::is_same_value;
+use crate::model::schema::Schema;
+
+/// What must be saved before a write that makes `after` of `before`. `found` has judged the same two.
+pub fn to_save(before: View, after: &Value, found: &Differences, accepted: &AcceptedLoss) -> Vec<SavedValue> {
+    let gone: Vec<&str> = found.removed().collect();
+    if gone.is_empty() {
+        return Vec::new();
+    }
+    let refused = found.unaccepted(accepted);
+    let mut values = removed(before, after);
+    values.retain_mut(|saved| {
+        let at = saved.path.path();
+        if refused.iter().any(|lost| path::overlaps(&lost.path, &at)) {
+            saved.state = ValueState::AtRisk;
+        }
+        gone.iter().any(|gone| path::overlaps(gone, &at))
+    });
+    values
+}
+
+/// Every value that is no longer at its path, whether or not it has moved to another.
+pub fn removed(before: View, after: &Value) -> Vec<SavedValue> {
+    let (mut values, root, anything) = (Vec::new(), Location::default(), Schema::anything());
+    for (key, value) in before.value.as_object().into_iter().flatten() {
+        let at = root.field(key);
+        match key.as_str() {
+            "apiVersion" | "kind" => {}
+            "metadata" => {
+                for (part, schema) in Schema::of_metadata() {
+                    if let Some(value) = value.get(part) {
+                        visit(&at.field(part), value, after[key].get(part), schema, &mut values);
+                    }
+                }
+            }
+            _ => visit(&at, value, after.get(key), before.schema.field(key).unwrap_or(&anything), &mut values),
+        }
+    }
+    values
+}
+
+fn visit(at: &Location, before: &Value, after: Option<&Value>, schema: &Schema, values: &mut Vec<SavedValue>) {
+    match (before, after) {
+        (_, Some(after)) if before == after => {}
+        (Value::Object(fields), Some(after @ Value::Object(_))) => {
+            for (key, field) in fields.iter().filter(|(key, field)| after.get(key) != Some(field)) {
+                visit(&at.field(key), field, after.get(key), schema.field(key).unwrap_or(schema.item()), values);
+            }
+        }
+        (Value::Array(items), Some(Value::Array(after))) if let Some(pairs) = pair(items, after, schema) => {
+            for (key, item, partner) in pairs {
+                visit(&at.then(PathStep::Item(key)), item, Some(partner), schema.item(), values);
+            }
+        }
+        (_, Some(after)) if is_same_value(before, after, schema.int_or_string) && !at.starts_with("metadata") => {}
+        _ => values.push(SavedValue {
+            path: at.clone(),
+            value: before.clone(),
+            replaced_by: after.map(location::digest),
+            is_default: schema.default.as_ref() == Some(before),
+            state: ValueState::Removed,
+        }),
+    }
+}
+
+/// The items that differ, each with what became of it. `None` if one is gone, or has no fields to be known by. Then the
+/// list is saved whole.
+fn pair<'a>(before: &'a [Value], after: &'a [Value], schema: &Schema) -> Option<Vec<(ItemKey, &'a Value, &'a Value)>> {
+    let names = ["name".to_owned()];
+    let (keys, partners) = [schema.list_keys(), &names]
+        .into_iter()
+        .find_map(|keys| Some((keys, partners_by(keys, before, after)?)))
+        .or_else(|| (before.len() == after.len()).then(|| (&[][..], after.iter().collect())))?;
+    let mut pairs = Vec::new();
+    for (index, (item, partner)) in before.iter().zip(partners).enumerate().filter(|(_, (a, b))| a != b) {
+        let (fields, left) = item.as_object().zip(partner.as_object())?;
+        let unchanged = fields.iter().filter(|(key, value)| left.get(*key) == Some(value)).map(|(key, _)| key.clone());
+        let known_by = if keys.is_empty() { unchanged.collect() } else { keys.to_vec() };
+        pairs.push((ItemKey::new(before, index, known_by), item, partner));
+    }
+    Some(pairs)
+}
+
+/// For each item of `before`, the one item of `after` that has the same values of these fields.
+fn partners_by<'a>(keys: &[String], before: &[Value], after: &'a [Value]) -> Option<Vec<&'a Value>> {
+    keys.first()?;
+    let identity = |item: &Value| keys.iter().map(|key| item.get(key).cloned()).collect::<Option<Vec<_>>>();
+    let mut unpaired = HashMap::new();
+    for item in after {
+        if unpaired.insert(identity(item)?, item).is_some() {
+            return None;
+        }
+    }
+    before.iter().map(|item| unpaired.remove(&identity(item)?)).collect()
+}

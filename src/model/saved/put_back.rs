@@ -1,0 +1,145 @@
+//! Whether a saved value can go back into an object as it is now.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+
+use super::location::{self, Location, PathStep};
+use super::{SavedObject, SavedValue, ValueState};
+use crate::api::PRODUCT;
+use crate::model::object::Object;
+use crate::model::respell::is_same_value;
+use crate::model::schema::Schema;
+
+/// One value that is put back, or left out, by itself. A saved struct is as many of these as it has fields.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Leaf {
+    pub at: Location,
+    pub value: Value,
+    pub is_default: bool,
+    replaced_by: Option<String>,
+    /// How many steps of the way were still there after the rewrite.
+    parent_depth: usize,
+    /// The object's generation when the value was saved.
+    generation: Option<i64>,
+}
+
+/// What an object has in a saved value's place.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Presence {
+    Present,
+    /// Nothing, or only what the rewrite or a default has put there.
+    Missing,
+    /// A value that someone set later.
+    Edited,
+    /// The struct or the item that held it is gone, or can no longer be told from the others.
+    ParentGone,
+}
+
+impl SavedValue {
+    pub fn leaves(&self, generation: Option<i64>) -> Vec<Leaf> {
+        let whole = Leaf {
+            at: self.path.clone(),
+            value: self.value.clone(),
+            is_default: self.is_default,
+            replaced_by: self.replaced_by.clone(),
+            parent_depth: self.path.0.len().saturating_sub(1),
+            generation,
+        };
+        let (mut leaves, mut open) = (Vec::new(), vec![whole]);
+        while let Some(mut leaf) = open.pop() {
+            match leaf.value.take() {
+                Value::Object(fields) if !fields.is_empty() && leaf.replaced_by.is_none() => {
+                    let field = |(key, value): (String, Value)| Leaf { at: leaf.at.field(&key), value, ..leaf.clone() };
+                    open.extend(fields.into_iter().rev().map(field));
+                }
+                value => leaves.push(Leaf { value, ..leaf }),
+            }
+        }
+        leaves
+    }
+}
+
+impl Leaf {
+    /// The same, where what has taken its place is not known to be the rewrite's doing.
+    pub(super) fn into_removed(self) -> Self {
+        Self { replaced_by: None, ..self }
+    }
+
+    pub fn is_in(&self, object: &Value) -> bool {
+        match (&self.value, self.at.get(object, usize::MAX)) {
+            (_, None) => false,
+            (Value::Object(saved), Some(Value::Object(_))) if saved.is_empty() => true,
+            (saved, Some(found)) => saved == found || is_same_value(saved, found, false),
+        }
+    }
+
+    /// Whether an edit that replaced it has cost nothing: it was a default, or empty.
+    pub fn is_trivial(&self) -> bool {
+        let is_empty = |value: &Value| value.is_null() || *value == "" || value.as_array().is_some_and(Vec::is_empty);
+        self.is_default || is_empty(&self.value) || self.value.as_object().is_some_and(Map::is_empty)
+    }
+
+    /// `schema` is that of the version through which `object` was read.
+    pub fn presence(&self, object: &Object, schema: &Schema) -> Presence {
+        if self.is_in(&object.value) {
+            return Presence::Present;
+        }
+        if self.at.get(&object.value, self.parent_depth).is_none() {
+            return Presence::ParentGone;
+        }
+        match (self.at.get(&object.value, usize::MAX), &self.replaced_by) {
+            (None, None) => Presence::Missing,
+            (Some(found), Some(digest)) if location::digest(found) == *digest => Presence::Missing,
+            (Some(found), _) if self.is_filled_in(found, object, schema) => Presence::Missing,
+            _ => Presence::Edited,
+        }
+    }
+
+    /// Whether `found` is only the schema's default. Someone may have chosen the same value, and then owns it.
+    fn is_filled_in(&self, found: &Value, object: &Object, schema: &Schema) -> bool {
+        let is_default = self.at.schema(schema).is_some_and(|schema| schema.default.as_ref() == Some(found));
+        let is_unedited =
+            !self.at.starts_with("status") && self.generation.is_some_and(|then| object.generation == Some(then));
+        let mut others = object.owners.iter().filter(|owner| owner.manager != PRODUCT);
+        is_default && (is_unedited || !others.any(|owner| may_own(&owner.fields, &self.at.0)))
+    }
+}
+
+fn may_own(fields: &Map<String, Value>, steps: &[PathStep]) -> bool {
+    let Some((step, rest)) = steps.split_first() else { return true };
+    let is_step = |key: &str| match step {
+        PathStep::Field(name) => key.strip_prefix("f:") == Some(name),
+        PathStep::Item(_) => key.starts_with("k:"),
+    };
+    let mut below = fields.iter().filter(|(key, _)| is_step(key)).filter_map(|(_, below)| below.as_object());
+    // A node with nothing below it is owned whole.
+    below.any(|below| below.is_empty() || may_own(below, rest))
+}
+
+/// What has become of a value that was at risk, and that the latest comparison no longer lists.
+pub fn new_state(saved: &SavedValue, generation: Option<i64>, object: &Object, schema: &Schema) -> ValueState {
+    let is_gone = |leaf: &Leaf| matches!(leaf.presence(object, schema), Presence::Missing | Presence::ParentGone);
+    if saved.leaves(generation).iter().any(is_gone) { ValueState::Lost } else { ValueState::Kept }
+}
+
+/// The values to put back, of the records of one object at one version: for each path, the latest.
+pub fn latest<'a>(records: impl IntoIterator<Item = &'a SavedObject>) -> Vec<Leaf> {
+    let mut records = Vec::from_iter(records);
+    records.sort_by_key(|record| record.time);
+    let mut chosen: BTreeMap<Location, Leaf> = BTreeMap::new();
+    for record in records {
+        for saved in &record.values {
+            for leaf in saved.leaves(record.generation) {
+                // Once a value is gone its default shows in its place, and may be saved in turn.
+                let hides_value = leaf.is_default && chosen.get(&leaf.at).is_some_and(|earlier| !earlier.is_default);
+                if saved.state == ValueState::Kept {
+                    chosen.remove(&leaf.at);
+                } else if !hides_value {
+                    chosen.insert(leaf.at.clone(), leaf);
+                }
+            }
+        }
+    }
+    chosen.into_values().collect()
+}

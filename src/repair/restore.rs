@@ -1,0 +1,340 @@
+//! `restore`: decides, for each saved value of one resource, whether it can go back, and has those written that can.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::time::Instant;
+
+use super::SavedInput;
+use super::put_back::{self, WriteError};
+use crate::api::Reason;
+use crate::cluster::{Endpoint, crds};
+use crate::migrate::{Engine, Options, SingleRewrite};
+use crate::model::crd::Definition;
+use crate::model::loss::{self, View};
+use crate::model::object::{Identity, Object};
+use crate::model::path::{self, AcceptedLoss};
+use crate::model::remedy::{self, Blocker};
+use crate::model::reply::{ApiError, Kind};
+use crate::model::route::Route;
+use crate::model::saved::SavedObject;
+use crate::model::saved::copy::{Evidence, WholeCopy};
+use crate::model::saved::location::Location;
+use crate::model::saved::put_back::{Leaf, Presence, latest};
+use crate::model::schema::Schema;
+use crate::model::target::Target;
+
+const MOST_CONFLICTS: u32 = 8;
+/// Right after a rollback, the API server may go on pruning by the earlier CRD for a moment.
+const CATCH_UP: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub struct RestoreFilter {
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    /// With none, every path is wanted.
+    pub paths: AcceptedLoss,
+}
+
+pub struct Restored {
+    pub id: Identity,
+    pub path: String,
+    pub outcome: ValueOutcome,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ValueOutcome {
+    /// Or would be, in a dry run.
+    PutBack,
+    AlreadyThere,
+    Edited,
+    Deleted,
+    /// The storage version has no field for a value that `version` showed.
+    NoPlace {
+        version: String,
+    },
+    /// The schema has the field, but a webhook does not let the value stay.
+    NotKept,
+    /// A backup has the value, and nothing tells that a rewrite removed it.
+    Unclear,
+    Failed(Blocker),
+}
+
+impl ValueOutcome {
+    pub fn is_in_place(&self) -> bool {
+        matches!(self, Self::PutBack | Self::AlreadyThere)
+    }
+}
+
+type Outcomes = BTreeMap<Location, ValueOutcome>;
+
+/// One place from which values of one object come.
+enum Origin<'a> {
+    Records { uid: &'a str, version: &'a str, leaves: Vec<Leaf> },
+    Copy(&'a WholeCopy),
+}
+
+/// In order of namespace and name. An error is one that all objects share.
+pub async fn restore(
+    engine: &Engine,
+    target: &Target,
+    input: &SavedInput,
+    filter: &RestoreFilter,
+    options: &Options,
+) -> Result<Vec<Restored>, Blocker> {
+    let origins = origins(target, input, filter);
+    if origins.is_empty() {
+        return Ok(Vec::new());
+    }
+    let single = match target.crd() {
+        Some(crd) => {
+            let definition = engine.cluster.send(&crds::one(&crd.name)).await?.parse(Definition::parse)?;
+            Some(SingleRewrite::plan(definition, options)?)
+        }
+        None => None,
+    };
+    let rewrite = match &single {
+        Some(single) => Some(single.start(engine).await),
+        None => None,
+    };
+    let restorer = Restorer {
+        engine,
+        target,
+        route: single.as_ref().map(|single| &single.route),
+        rewrite,
+        filter,
+        dry_run: options.dry_run,
+        patience: Instant::now() + CATCH_UP,
+    };
+    let objects = stream::iter(origins.into_values()).map(|(id, origins)| restorer.object(id, origins));
+    objects.buffered(engine.cluster.limits().concurrency).try_concat().await
+}
+
+type ByObject<'a> = BTreeMap<(Option<String>, String), (Identity, Vec<Origin<'a>>)>;
+
+/// For each object, the latest first.
+fn origins<'a>(target: &Target, input: &'a SavedInput, filter: &RestoreFilter) -> ByObject<'a> {
+    let (resource, (group, kind)) = (target.name(), target.group_and_kind());
+    let mut records: BTreeMap<_, Vec<&SavedObject>> = BTreeMap::new();
+    for record in input.parsed.objects.iter().filter(|record| record.resource == resource) {
+        records.entry((record.uid.as_str(), record.version.as_str())).or_default().push(record);
+    }
+    let mut records = Vec::from_iter(records);
+    records.sort_by_key(|(_, records)| std::cmp::Reverse(records.iter().map(|record| record.time).max()));
+    let records = records.into_iter().filter_map(|((uid, version), records)| {
+        Some((records.first()?.id(), Origin::Records { uid, version, leaves: latest(records) }))
+    });
+    let is_of_target = |copy: &&WholeCopy| copy.api_version().0 == group && copy.object.value["kind"] == kind;
+    let copies =
+        input.copies.iter().rev().filter(is_of_target).map(|copy| (copy.object.id.clone(), Origin::Copy(copy)));
+
+    let mut all = ByObject::new();
+    for (id, origin) in records.chain(copies) {
+        let is_wanted = filter.name.as_ref().is_none_or(|name| *name == id.name)
+            && (filter.namespace.is_none() || filter.namespace == id.namespace);
+        if is_wanted {
+            all.entry((id.namespace.clone(), id.name.clone())).or_insert((id, Vec::new())).1.push(origin);
+        }
+    }
+    all
+}
+
+struct Restorer<'a, R> {
+    engine: &'a Engine,
+    target: &'a Target,
+    /// These two are `None` for a built-in resource.
+    route: Option<&'a Route>,
+    rewrite: Option<R>,
+    filter: &'a RestoreFilter,
+    dry_run: bool,
+    patience: Instant,
+}
+
+/// How far one object's values from one origin have come.
+#[derive(Default)]
+struct Progress {
+    outcomes: Outcomes,
+    is_rewritten: bool,
+}
+
+impl<R: AsyncFn(&Identity) -> Result<(), Blocker>> Restorer<'_, R> {
+    async fn object(&self, id: Identity, origins: Vec<Origin<'_>>) -> Result<Vec<Restored>, Blocker> {
+        let (mut restored, mut told) = (Vec::new(), BTreeSet::new());
+        for origin in &origins {
+            for (at, outcome) in self.origin(&id, origin).await? {
+                // An earlier record of the same place, or one through another version, adds nothing.
+                if told.insert((at.clone(), outcome == ValueOutcome::Deleted)) {
+                    restored.push(Restored { id: id.clone(), path: at.path(), outcome });
+                }
+            }
+        }
+        Ok(restored)
+    }
+
+    async fn origin(&self, id: &Identity, origin: &Origin<'_>) -> Result<Outcomes, Blocker> {
+        let mut progress = Progress::default();
+        let mut conflicts = 0;
+        let failure = loop {
+            match self.attempt(id, origin, &mut progress).await {
+                Ok(()) => return Ok(progress.outcomes),
+                Err(WriteError::Changed) if conflicts < MOST_CONFLICTS => conflicts += 1,
+                Err(WriteError::Changed) => {
+                    break Blocker::new(Reason::RequestFailed, "a client keeps writing the object. Run restore again");
+                }
+                Err(WriteError::NotYetKept) => tokio::time::sleep(CATCH_UP / 10).await,
+                Err(WriteError::Refused(cause)) if cause.reason.is_access() => return Err(cause),
+                Err(WriteError::Refused(cause)) => break cause,
+            }
+        };
+        if progress.outcomes.is_empty() {
+            progress.outcomes = self.all_as(origin, ValueOutcome::NotKept);
+        }
+        for outcome in progress.outcomes.values_mut().filter(|outcome| **outcome == ValueOutcome::NotKept) {
+            *outcome = ValueOutcome::Failed(failure.clone());
+        }
+        Ok(progress.outcomes)
+    }
+
+    /// A value that is to be written counts as not kept until it is read back.
+    async fn attempt(&self, id: &Identity, origin: &Origin<'_>, progress: &mut Progress) -> Result<(), WriteError> {
+        let version = origin.version();
+        let reader = self.endpoint(self.route.is_some_and(|route| route.crd().serves(version)).then_some(version));
+        let Some(seen) = self.get(&reader, id).await?.filter(|live| origin.is_of(live)) else {
+            progress.outcomes = self.all_as(origin, ValueOutcome::Deleted);
+            return Ok(());
+        };
+        let mut missing = Vec::new();
+        for (leaf, outcome) in self.judge(origin, &seen, self.schema(&reader)) {
+            let was_tried = progress.outcomes.get(&leaf.at) == Some(&ValueOutcome::NotKept);
+            let is_ours = was_tried && outcome == Some(ValueOutcome::AlreadyThere);
+            let shown = if is_ours { ValueOutcome::PutBack } else { outcome.clone().unwrap_or(ValueOutcome::NotKept) };
+            progress.outcomes.insert(leaf.at.clone(), shown);
+            missing.extend(outcome.is_none().then_some(leaf));
+        }
+        if missing.is_empty() {
+            return Ok(());
+        }
+
+        let (writer, object) = self.writer(&reader, seen).await?;
+        for leaf in missing.extract_if(.., |leaf| leaf.at.schema(self.schema(&writer)).is_none()) {
+            // A default needs no place: it comes back with its version.
+            if leaf.is_default {
+                progress.outcomes.remove(&leaf.at);
+            } else {
+                progress.outcomes.insert(leaf.at, ValueOutcome::NoPlace { version: version.to_owned() });
+            }
+        }
+        if missing.is_empty() {
+            return Ok(());
+        }
+        if let Some(rewrite) = &self.rewrite
+            && !std::mem::replace(&mut progress.is_rewritten, true)
+        {
+            rewrite(id).await.map_err(WriteError::Refused)?;
+            return Err(WriteError::Changed);
+        }
+        let write = put_back::Write {
+            endpoint: &writer,
+            schema: self.schema(&writer),
+            route: self.route,
+            dry_run: self.dry_run,
+            may_wait: Instant::now() < self.patience,
+        };
+        let mut after = write.send(object, &missing).await?;
+        if !self.dry_run {
+            after = self.get(&reader, id).await?.ok_or(WriteError::Changed)?.value;
+        }
+        for leaf in missing.into_iter().filter(|leaf| leaf.is_in(&after)) {
+            progress.outcomes.insert(leaf.at, ValueOutcome::PutBack);
+        }
+        Ok(())
+    }
+
+    /// The wanted values, each with its outcome unless it is to be written.
+    fn judge(&self, origin: &Origin, live: &Object, schema: &Schema) -> Vec<(Leaf, Option<ValueOutcome>)> {
+        let leaves = match origin {
+            Origin::Records { leaves, .. } => leaves.iter().map(|leaf| (leaf.clone(), Evidence::Lost)).collect(),
+            Origin::Copy(copy) => copy.differences(live, self.route.map(|route| &route.definition), &self.filter.paths),
+        };
+        let judge = |(leaf, evidence): (Leaf, Evidence)| {
+            let outcome = match (evidence, leaf.presence(live, schema)) {
+                (_, Presence::Present) => Some(ValueOutcome::AlreadyThere),
+                (Evidence::Lost, Presence::Missing) => None,
+                _ if leaf.is_trivial() => return None,
+                (Evidence::Unclear, _) => Some(ValueOutcome::Unclear),
+                _ => Some(ValueOutcome::Edited),
+            };
+            Some((leaf, outcome))
+        };
+        leaves.into_iter().filter(|(leaf, _)| self.is_wanted(leaf)).filter_map(judge).collect()
+    }
+
+    fn all_as(&self, origin: &Origin, outcome: ValueOutcome) -> Outcomes {
+        let places: Vec<_> = match origin {
+            Origin::Records { leaves, .. } => {
+                leaves.iter().filter(|leaf| self.is_wanted(leaf)).map(|leaf| leaf.at.clone()).collect()
+            }
+            // Of a deleted object that had nothing to lose, nothing is missed.
+            Origin::Copy(copy) if copy.named.is_empty() && outcome == ValueOutcome::Deleted => Vec::new(),
+            Origin::Copy(_) => vec![Default::default()],
+        };
+        places.into_iter().map(|at| (at, outcome.clone())).collect()
+    }
+
+    fn is_wanted(&self, leaf: &Leaf) -> bool {
+        let (wanted, at) = (&self.filter.paths, leaf.at.path());
+        wanted.is_empty() || wanted.covers(&at) || wanted.paths().any(|wanted| path::is_within(wanted, &at))
+    }
+
+    /// A write through another version than the storage version drops what only that one has. So it is used only behind a
+    /// webhook, which may keep a value elsewhere, and only if it shows all that is stored.
+    async fn writer(&self, reader: &Endpoint, seen: Object) -> Result<(Endpoint, Object), WriteError> {
+        let storage = self.endpoint(None);
+        if reader.version() == storage.version() {
+            return Ok((storage, seen));
+        }
+        let stored = self.get(&storage, &seen.id).await?.filter(|stored| stored.id == seen.id);
+        let stored = stored.ok_or(WriteError::Changed)?;
+        let views =
+            [(&stored, &storage), (&seen, reader)].map(|(it, at)| View { value: &it.value, schema: self.schema(at) });
+        let has_webhook = self.route.is_some_and(|route| route.crd().webhook.is_some());
+        let shows_all = loss::between_versions(views[0], views[1]).removed().next().is_none();
+        Ok(if has_webhook && shows_all { (reader.clone(), seen) } else { (storage, stored) })
+    }
+
+    /// `None` if it was deleted.
+    async fn get(&self, endpoint: &Endpoint, id: &Identity) -> Result<Option<Object>, WriteError> {
+        match endpoint.get(id).await {
+            Ok(object) => Ok(Some(object)),
+            Err(ApiError { kind: Kind::NotFound(_) | Kind::NamespaceGone, .. }) => Ok(None),
+            Err(error) => Err(WriteError::Refused(remedy::for_resource(error, self.target.crd()))),
+        }
+    }
+
+    /// With no version, the one that a migration writes through.
+    fn endpoint(&self, version: Option<&str>) -> Endpoint {
+        let version = version.or(self.route.map(|route| route.write.name.as_str()));
+        Endpoint::of(&self.engine.cluster, self.target, version)
+    }
+
+    fn schema(&self, endpoint: &Endpoint) -> &Schema {
+        self.route.map_or(Schema::any(), |route| route.definition.schema(endpoint.version()))
+    }
+}
+
+impl Origin<'_> {
+    fn version(&self) -> &str {
+        match self {
+            Self::Records { version, .. } => version,
+            Self::Copy(copy) => copy.api_version().1,
+        }
+    }
+
+    fn is_of(&self, live: &Object) -> bool {
+        match self {
+            Self::Records { uid, .. } => live.id.uid == *uid,
+            Self::Copy(copy) => copy.is_of(live),
+        }
+    }
+}
