@@ -72,14 +72,23 @@ pub struct Record {
 impl Record {
     /// The manifests of the hooks that an uninstall takes from this record. An upgrade takes the new chart's.
     pub fn uninstall_hooks(&mut self) -> impl Iterator<Item = &mut String> {
-        let is_for_uninstall = |hook: &&mut Value| {
-            hook["events"].as_array().into_iter().flatten().any(|event| event == "pre-delete" || event == "post-delete")
-        };
-        self.hooks.iter_mut().flatten().filter(is_for_uninstall).filter_map(|hook| match hook.get_mut("manifest") {
-            Some(Value::String(manifest)) => Some(manifest),
-            _ => None,
-        })
+        uninstall_hooks(&mut self.hooks)
     }
+
+    /// The release's manifest, and those of its uninstall hooks.
+    pub fn manifests(&mut self) -> impl Iterator<Item = &mut String> {
+        std::iter::once(&mut self.manifest).chain(uninstall_hooks(&mut self.hooks))
+    }
+}
+
+fn uninstall_hooks(hooks: &mut Option<Vec<Value>>) -> impl Iterator<Item = &mut String> {
+    let is_for_uninstall = |hook: &&mut Value| {
+        hook["events"].as_array().into_iter().flatten().any(|event| event == "pre-delete" || event == "post-delete")
+    };
+    hooks.iter_mut().flatten().filter(is_for_uninstall).filter_map(|hook| match hook.get_mut("manifest") {
+        Some(Value::String(manifest)) => Some(manifest),
+        _ => None,
+    })
 }
 
 #[derive(Deserialize)]
@@ -196,14 +205,24 @@ impl Revision {
         Some((1..self.encodings()).fold(once, |payload, _| BASE64_STANDARD.encode(payload)))
     }
 
-    /// Replaces the record's manifest and hooks, on the condition that the revision is still as it was read.
-    pub async fn set_manifests(&self, cluster: &Cluster, edited: &Record, dry_run: bool) -> Result<(), ApiError> {
+    /// Replaces the record's manifest and hooks, on the condition that the revision is still as it was read. Returns the
+    /// revision as it is then.
+    pub async fn set_manifests(&self, cluster: &Cluster, edited: &Record, dry_run: bool) -> Result<Self, ApiError> {
         let payload = self.encode_with(edited).ok_or_else(|| self.garbled())?;
+        self.set_payload(cluster, &payload.into(), dry_run).await
+    }
+
+    /// Puts back the record of an `earlier` read, on the same condition.
+    pub async fn revert(&self, cluster: &Cluster, earlier: &Self) -> Result<(), ApiError> {
+        self.set_payload(cluster, &earlier.object["data"]["release"], false).await.map(drop)
+    }
+
+    async fn set_payload(&self, cluster: &Cluster, payload: &Value, dry_run: bool) -> Result<Self, ApiError> {
         let patch =
             json!({"metadata": {"resourceVersion": self.metadata("resourceVersion")}, "data": {"release": payload}});
         let path = self.driver.collection(Some(self.metadata("namespace"))).into_iter().chain([self.metadata("name")]);
         let request =
             Request::get(path).query("fieldManager", PRODUCT).dry_run(dry_run).patch(PatchKind::Merge, &patch);
-        cluster.send(&request).await.map(drop)
+        Ok(Self { driver: self.driver, object: cluster.send(&request).await?.json()? })
     }
 }

@@ -242,7 +242,7 @@ fn non_zero(value: &Value) -> Option<Value> {
     }
 }
 
-fn is_zero(value: &Value) -> bool {
+pub fn is_zero(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::Bool(set) => !set,

@@ -2,7 +2,9 @@
 
 mod backup;
 pub mod edit;
+mod helm_objects;
 mod helm_release;
+mod helm_witnesses;
 mod owner_references;
 mod stored_versions;
 
@@ -13,6 +15,8 @@ use super::finding::Finding;
 use super::plan;
 use super::step::{Action, Stage, Step};
 use crate::api::{Phase, Report};
+use crate::cluster::helm::Location;
+use crate::convert::Webhooks;
 use crate::migrate::save::Store;
 use crate::migrate::{Engine, Options};
 use crate::model::remedy::Blocker;
@@ -58,7 +62,10 @@ impl<P: Prompt> Executor<'_, P> {
             let is_held_up = |step: &&Step| {
                 executed.reports.iter().any(|report| report.name == step.crd && report.phase != Phase::Current)
             };
-            let stage: Vec<&Step> = stage.iter().filter(|step| !is_held_up(step)).collect();
+            // A Helm release is repaired for all of its CRDs, or for none.
+            let releases: BTreeSet<_> = stage.iter().filter(is_held_up).filter_map(release_of).collect();
+            let waits = |step: &&Step| is_held_up(step) || release_of(step).is_some_and(|own| releases.contains(own));
+            let stage: Vec<&Step> = stage.iter().filter(|step| !waits(step)).collect();
             match stage.first().map(|step| step.stage()) {
                 Some(Stage::Trials) => {
                     if let Some(refused) = self.try_moves(&stage).await? {
@@ -87,29 +94,39 @@ impl<P: Prompt> Executor<'_, P> {
         Ok(Executed { reports, undone: None, failure: self.take_each(&others, steps, true).await? })
     }
 
-    /// References are independent of each other, so one that cannot be repaired is returned. Any other failure ends the run.
+    /// References are independent of each other, so those that cannot be repaired are returned, as one cause. Any other
+    /// failure ends the run.
     async fn take_each(&self, steps: &[&Step], plan: &[Step], dry_run: bool) -> Result<Option<Blocker>, Blocker> {
-        let mut failure = None;
+        let mut failure: Option<Blocker> = None;
+        let webhooks = Webhooks::new(Some(self.engine.cluster.clone()));
         for step in steps {
             if !dry_run {
                 self.prompt.announce(step);
             }
-            match self.take(step, plan, dry_run).await {
-                Err(cause) if step.stage() == Stage::References => drop(failure.get_or_insert(cause)),
+            match self.take(step, plan, &webhooks, dry_run).await {
+                Err(cause) if step.stage() == Stage::References => match &mut failure {
+                    Some(first) if first.message.contains(&cause.message) => {}
+                    Some(first) => first.message += &format!(". Also, {cause}"),
+                    None => failure = Some(cause),
+                },
                 outcome => outcome?,
             }
         }
         Ok(failure)
     }
 
-    async fn take(&self, step: &Step, plan: &[Step], dry_run: bool) -> Result<(), Blocker> {
+    async fn take(&self, step: &Step, plan: &[Step], webhooks: &Webhooks, dry_run: bool) -> Result<(), Blocker> {
         let (cluster, name) = (&self.engine.cluster, &step.crd);
         let backup = if dry_run { &Store::Nowhere } else { &self.options.store };
         match &step.action {
             Action::Edit { edit, installer } => edit::make(cluster, name, edit, installer.as_ref(), dry_run).await,
             Action::Keep { owner } => edit::keep(cluster, name, owner, dry_run).await,
-            Action::RepointHelmRelease { release, repoint } => {
-                helm_release::repoint(cluster, release, repoint, backup, dry_run).await
+            Action::RepointHelmRelease { release, .. } => {
+                // The first step of a release does the work of them all, so that it is never left half repaired.
+                if plan.iter().find(|other| release_of(other) == Some(release)) != Some(step) {
+                    return Ok(());
+                }
+                helm_release::Repair { cluster, webhooks, release, plan, backup, dry_run }.run().await
             }
             Action::RepointOwnerReferences { resources, repoint } => {
                 let migrated = plan
@@ -179,5 +196,12 @@ impl<P: Prompt> Executor<'_, P> {
         }
         self.take_each(&Vec::from_iter(&steps), &steps, false).await?;
         Ok(steps)
+    }
+}
+
+fn release_of(step: &Step) -> Option<&Location> {
+    match &step.action {
+        Action::RepointHelmRelease { release, .. } => Some(release),
+        _ => None,
     }
 }
