@@ -62,6 +62,12 @@ async fn offline(global: &Global, args: &Args, options: &CheckOptions) -> Result
 
 impl Args {
     fn outcome(&self, checked: Checked) -> Outcome {
-        Outcome { exit: self.release.exit(&checked.findings), checked: Some(checked), ..Outcome::default() }
+        let unmatched_ignores = self.release.unmatched_ignores(checked.findings.iter());
+        Outcome {
+            exit: self.release.exit(&checked.findings),
+            unmatched_ignores,
+            checked: Some(checked),
+            ..Outcome::default()
+        }
     }
 }

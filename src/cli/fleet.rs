@@ -12,7 +12,7 @@ use crate::api::Report;
 use crate::render::fleet::Row;
 use crate::render::json::Document;
 use crate::render::{self, Assessment, Invocation};
-use crate::upgrade::Checked;
+use crate::upgrade::{Checked, Ignore};
 
 const AT_ONCE: usize = 8;
 
@@ -27,6 +27,7 @@ pub struct Outcome {
     pub reports: Option<Vec<Report>>,
     /// For stderr. It comes first, so that the output ends with the verdict.
     pub note: Option<String>,
+    pub unmatched_ignores: Vec<Ignore>,
 }
 
 /// `command` gets the flags narrowed to one cluster. The time limit is for all of them together.
@@ -58,8 +59,23 @@ pub async fn run(
     for (context, result) in &results {
         result.iter().flat_map(|outcome| &outcome.note).for_each(|note| global.member(context).note(note));
     }
+    warn_of_unmatched_ignores(&Vec::from_iter(results.iter().flat_map(|(_, result)| result)));
     print_all(global.output, &invocation, &results)?;
     Ok(results.iter().map(|(_, result)| exit(result)).max().unwrap_or_default())
+}
+
+/// One command serves a whole fleet, so an `--ignore` is of use if it matches on any cluster.
+fn warn_of_unmatched_ignores(outcomes: &[&Outcome]) {
+    for ignore in outcomes.first().into_iter().flat_map(|first| &first.unmatched_ignores) {
+        if outcomes.iter().all(|outcome| outcome.unmatched_ignores.contains(ignore)) {
+            let hint = if ignore.resource.is_some() {
+                "write the resource's full name, as the finding shows it"
+            } else {
+                "correct the code"
+            };
+            output::note(&format!("warning: --ignore {ignore} matches no finding. Remove it, or {hint}"));
+        }
+    }
 }
 
 fn exit(result: &Result<Outcome, Error>) -> Exit {
@@ -76,6 +92,7 @@ fn document<'a>(invocation: &Invocation, outcome: &'a Outcome) -> Document<'a> {
 }
 
 pub fn print_one(format: Format, invocation: &Invocation, outcome: &Outcome) -> std::io::Result<()> {
+    warn_of_unmatched_ignores(&[outcome]);
     if format == Format::Json {
         return output::json(&document(invocation, outcome));
     }

@@ -71,6 +71,17 @@ impl Args {
             Some(_) => Exit::Blocked,
         };
         let exit = self.release.exit(standing).max(Exit::of_reports(&reports)).max(stop);
-        Outcome { exit, text, checked: Some(checked), steps: Some(described), reports: Some(reports), note }
+        // A step that another finding asked for may have removed an ignored one too.
+        let unmatched_ignores =
+            self.release.unmatched_ignores(before.iter().chain([&checked]).flat_map(|it| &it.findings));
+        Outcome {
+            exit,
+            text,
+            checked: Some(checked),
+            steps: Some(described),
+            reports: Some(reports),
+            note,
+            unmatched_ignores,
+        }
     }
 }

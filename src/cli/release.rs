@@ -66,7 +66,7 @@ pub struct ReleaseArgs {
     /// Show this finding, but leave it out of the exit code; repeatable
     #[arg(long, value_name = "CODE[=RESOURCE]", value_parser = ignore)]
     ignore: Vec<Ignore>,
-    /// Exit with 1 on a warning or an unknown too
+    /// Exit with 1 on any warning or unknown too
     #[arg(long)]
     strict: bool,
 }
@@ -205,10 +205,7 @@ impl ReleaseArgs {
             self.method.iter().filter_map(|method| Some(method.to_possible_value()?.get_name().to_owned())).collect(),
         );
         add("--field-manager", Vec::from_iter(self.field_manager.clone()));
-        let ignored = |Ignore { code, resource }: &Ignore| {
-            resource.as_ref().map_or(code.to_string(), |name| format!("{code}={name}"))
-        };
-        add("--ignore", self.ignore.iter().map(ignored).collect());
+        add("--ignore", self.ignore.iter().map(ToString::to_string).collect());
         let switches = [("--deprecated", self.deprecated), ("--prune", self.prune)];
         words.extend(switches.into_iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag.to_owned()));
         Invocation { release: words, reads_stdin: self.reads_stdin(), accepted, ..global.invocation() }
@@ -216,6 +213,11 @@ impl ReleaseArgs {
 
     pub fn exit<'a>(&self, findings: impl IntoIterator<Item = &'a Finding>) -> Exit {
         if findings.into_iter().any(|finding| finding.fails(self.strict)) { Exit::Blocked } else { Exit::Done }
+    }
+
+    /// Each `--ignore` that covers none of these findings.
+    pub fn unmatched_ignores<'a>(&self, findings: impl Iterator<Item = &'a Finding> + Clone) -> Vec<Ignore> {
+        self.ignore.iter().filter(|ignore| !findings.clone().any(|finding| ignore.covers(finding))).cloned().collect()
     }
 }
 

@@ -85,8 +85,11 @@ impl<'a> Assessment<'a> {
         let same: Vec<_> = former.chain(invocation.is_installed.then(|| "--installed".to_owned())).collect();
         let is_pending =
             |finding: &Finding| matches!(&finding.cause, Cause::HelmReleaseStale { stored, .. } if stored.is_pending);
-        let by_hand = self.standing().filter(|finding| finding.is_blocker() && Repair::of(finding).is_none());
-        let by_hand: BTreeSet<_> = by_hand.map(|finding| finding.code().to_string()).collect();
+        let codes = |is_wanted: fn(&Finding) -> bool| -> BTreeSet<String> {
+            self.standing().filter(|finding| is_wanted(finding)).map(|finding| finding.code().to_string()).collect()
+        };
+        let by_hand = codes(|finding| finding.is_blocker() && Repair::of(finding).is_none());
+        let unknown = codes(Finding::may_hide_blocker);
         let is_for_prepare =
             |finding: &Finding| Repair::of(finding).is_some_and(|repair| finding.is_blocker() || !repair.edits_crd());
         Some(if !by_hand.is_empty() {
@@ -106,6 +109,8 @@ impl<'a> Assessment<'a> {
                 ),
                 None => commands.prepare(),
             }
+        } else if !unknown.is_empty() {
+            commands.check(&format!("follow the fix of {}, then check again", list(unknown, 10)), &same)
         } else if self.standing().any(is_pending) {
             commands.check("follow the fix of HelmReleaseStale, then check again", &same)
         } else if !self.unchecked.is_empty() {
@@ -136,6 +141,8 @@ impl<'a> Assessment<'a> {
     pub fn verdict(&self) -> &'static str {
         if self.count_of(Severity::Blocker) > 0 {
             "Not safe"
+        } else if self.standing().any(Finding::may_hide_blocker) {
+            "Not proven safe, as an unknown may hide a blocker"
         } else if self.count_of(Severity::Unknown) > 0 || !self.unchecked.is_empty() {
             "No blocker found, but not proven safe"
         } else if self.count_of(Severity::Warning) > 0 {
@@ -166,7 +173,7 @@ impl<'a> Assessment<'a> {
     pub fn not_looked_at(&self) -> Vec<String> {
         let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
         for (code, gap) in &self.skipped {
-            let why = if matches!(gap, Gap::Failed(_)) { "a check failed, as told above" } else { words::why(gap) };
+            let why = if gap.is_failure() { "a check failed, as told above" } else { words::why(gap) };
             by_reason.entry(why).or_default().push(code.to_string());
         }
         let clusters = (!self.unchecked.is_empty())

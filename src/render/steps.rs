@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::{Invocation, words};
-use crate::api::{Phase, Reason, Report};
+use crate::api::{EDIT_ANNOTATION, Phase, Reason, Report};
 use crate::model::crd::Crd;
 use crate::model::remedy;
 use crate::model::reply::{ApiError, Kind};
@@ -172,6 +172,9 @@ pub fn stopped(stop: &Stop, is_dry_run: bool) -> String {
     let why = match stop {
         Stop::NoPlan(NoPlan::Blocked { code, resource }) => {
             format!("nothing was migrated, as prepare cannot remove {code} on {resource}")
+        }
+        Stop::NoPlan(NoPlan::UnreadableEdit { resource }) => {
+            format!("nothing was written, as the annotation {EDIT_ANNOTATION} of {resource} cannot be read")
         }
         Stop::NoPlan(NoPlan::MayLose { resource }) => {
             format!("nothing was migrated, as {resource} could lose values. Only --allow-data-loss accepts a loss")

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::command::{Commands, Fix};
 use super::refusal;
+use crate::api::EDIT_ANNOTATION;
 use crate::manifest::STDIN;
 use crate::model::path::MOST_PATHS;
 use crate::model::text::{count, list, shell_word};
+use crate::model::trim::UnverifiedTrim;
 use crate::model::validate::BrokenRule;
 use crate::model::watches::Watches;
 use crate::upgrade::Origin;
-use crate::upgrade::facts::{AdmissionHook, Collision, Gap, Manifest, ManifestFault, ServingFault};
+use crate::upgrade::facts::{AdmissionHook, Collision, Gap, Manifest, ManifestFault, PreferredVersion, ServingFault};
 use crate::upgrade::finding::{self, Cause, Code, Finding, Lack, Repoint, Writes};
 use crate::upgrade::membership::ReleaseOwner;
 use crate::upgrade::plan::Repair;
@@ -24,9 +26,15 @@ pub fn message(finding: &Finding) -> String {
             "the release lacks {}, at which objects may still be stored, so it will be refused (status.storedVersions)",
             list(versions, 10)
         ),
-        Cause::WebhookDropped { versions, .. } => format!(
-            "the release drops the conversion webhook while objects may still be stored at {}, so they would be read unconverted",
+        Cause::UnlistedVersionDropped { versions, doubt } => format!(
+            "the release lacks {}, at which objects may still be stored: {doubt}. The API server will accept the release, and \
+             any such object becomes unreadable",
             list(versions, 10)
+        ),
+        Cause::WebhookDropped { versions, doubt, .. } => format!(
+            "the release drops the conversion webhook while objects may still be stored at {}{}, so they would be read unconverted",
+            list(versions, 10),
+            aside(doubt.as_ref())
         ),
         Cause::StoredAtLostVersion { version } => {
             format!("objects are stored at {version}, which was dropped too early, and cannot be read without it")
@@ -52,9 +60,20 @@ pub fn message(finding: &Finding) -> String {
             list(versions, 10),
             list(managers, 10)
         ),
-        Cause::Pruned { misfits, .. } | Cause::PrunedWithConsent { misfits, .. } => {
-            format!("{objects} would {}", losses(finding, misfits))
+        Cause::Pruned { misfits, preferred, .. } | Cause::PrunedWithConsent { misfits, preferred, .. } => {
+            match preferred {
+                None => format!("{objects} would {}", losses(finding, misfits)),
+                Some(PreferredVersion { name, .. }) => format!(
+                    "{}. At any write through {name}, even `kubectl annotate`, {objects} would {}",
+                    preferred_is_narrower(name, "all that is stored"),
+                    losses(finding, misfits)
+                ),
+            }
         }
+        Cause::PreferredVersionNarrower { version } => format!(
+            "{}. An object that holds a value there would lose it at any write through {version}, even `kubectl annotate`",
+            preferred_is_narrower(version, &paths)
+        ),
         Cause::PrunedUnseen { version, .. } => {
             format!(
                 "objects may hold {paths}, which would be pruned, and as {version} is not served that cannot be checked"
@@ -63,9 +82,10 @@ pub fn message(finding: &Finding) -> String {
         Cause::FieldsRemoved => {
             format!("the release removes or narrows {paths}. An object that holds a value there could lose it")
         }
-        Cause::StoredSchemaCut { version, .. } => format!(
-            "the release keeps {version} but cuts its schema, while objects may still be stored at it. They would lose {paths} as \
-             they are read"
+        Cause::StoredSchemaCut { version, doubt, .. } => format!(
+            "the release keeps {version} but cuts its schema, while objects may still be stored at it{}. They would lose {paths} as \
+             they are read",
+            aside(doubt.as_ref())
         ),
         Cause::LostInConversion => format!("in the conversion, {objects} would lose or change {paths}"),
         Cause::LostInConversionWithConsent { said } => said.clone(),
@@ -200,7 +220,10 @@ pub fn message(finding: &Finding) -> String {
             "{} have all written the CRD's spec in the last week. If more than one still runs, they will undo each other's versions",
             list(managers, 10)
         ),
-        Cause::Unchecked { code, gap } => format!("{} could not be checked: {}", question(*code), why(gap)),
+        Cause::UnreadableEdit => format!(
+            "the annotation {EDIT_ANNOTATION} is not the JSON that prepare and rescue write, so it is not known what they left unfinished"
+        ),
+        Cause::Unchecked { code, gap, .. } => format!("{} could not be checked: {}", question(*code), why(gap)),
     }
 }
 
@@ -216,6 +239,7 @@ pub fn fix(finding: &Finding, commands: &Commands) -> Fix {
             by_hand("put the CRD back, or have your installer keep it. `prepare` can see to that on each cluster")
         }
         Cause::StoredVersionDropped { .. }
+        | Cause::UnlistedVersionDropped { .. }
         | Cause::WebhookDropped { .. }
         | Cause::StorageVersionDropped { .. }
         | Cause::NoCommonVersion { .. }
@@ -227,8 +251,13 @@ pub fn fix(finding: &Finding, commands: &Commands) -> Fix {
             "first install a release that serves {storage} and a newer version, and stores the newer one. Then migrate"
         )),
         Cause::NeedsReleaseBetween { stored, next } => between(&list(stored, 10), next),
-        Cause::WebhookDroppedWithMove { from, to } => {
-            Fix::by_hand(format!("unless {from} and {to} mean the same, {}", between(from, to)))
+        Cause::WebhookDroppedWithMove { from, to } => Fix::by_hand(format!(
+            "if {from} and {to} mean the same, add {}. If not, {}",
+            ignore_flag(finding),
+            between(from, to)
+        )),
+        Cause::Pruned { preferred: Some(preferred), .. } => {
+            commands.accept(&keep_from_kubectl(&finding.resource, preferred, commands), finding)
         }
         Cause::Pruned { .. } | Cause::LostInConversion => {
             commands.accept("move the values to fields that stay, or accept their loss", finding)
@@ -240,7 +269,7 @@ pub fn fix(finding: &Finding, commands: &Commands) -> Fix {
         Cause::PrunedUnseen { version, .. } => {
             commands.accept(&format!("set served: true on {version} and check again, or accept the loss"), finding)
         }
-        Cause::FieldsRemoved | Cause::RulesTightened { .. } => {
+        Cause::FieldsRemoved | Cause::PreferredVersionNarrower { .. } | Cause::RulesTightened { .. } => {
             by_hand("to learn which objects that concerns, add them with --from, or run the check against a cluster")
         }
         Cause::ConversionUntried => {
@@ -273,7 +302,10 @@ pub fn fix(finding: &Finding, commands: &Commands) -> Fix {
             Fix::run("see what the CRD's conditions say", cluster.kubectl(&format!("describe crd {crd}")))
         }
         Cause::ObjectsInvalid { .. } => by_hand("edit those objects so that they pass, before you install the release"),
-        Cause::RulesUnevaluated { .. } => by_hand("try the release and those objects on a test cluster"),
+        Cause::RulesUnevaluated { .. } => Fix::by_hand(format!(
+            "try the release and those objects on a test cluster. If they pass, add {}",
+            ignore_flag(finding)
+        )),
         Cause::ManifestsInvalid { .. } => by_hand("correct those manifests"),
         Cause::ManifestsUnserved { successor, manifests, .. } => {
             convert(&crd, successor.as_deref(), manifests, commands)
@@ -312,6 +344,15 @@ pub fn fix(finding: &Finding, commands: &Commands) -> Fix {
             "leave the CRD to one installer. This shows who owns what",
             cluster.kubectl(&format!("get crd {crd} -o yaml --show-managed-fields")),
         ),
+        Cause::UnreadableEdit => Fix::run(
+            "compare spec.versions with the installed release. A storage version that was moved, or a version that was added, is \
+             their work. Add any such version to status.storedVersions, and then remove the annotation. This shows the CRD",
+            cluster.kubectl(&format!("get crd {crd} -o yaml")),
+        ),
+        Cause::Unchecked { may_block: true, .. } => Fix::by_hand(format!(
+            "remove that cause, then check again. To go on without this check, add {}",
+            ignore_flag(finding)
+        )),
         Cause::Unchecked { .. } => by_hand("remove that cause, then check again"),
     }
 }
@@ -337,6 +378,7 @@ pub fn question(code: Code) -> &'static str {
         Code::HelmReleaseStale => "whether a Helm release names a version that goes",
         Code::AdmissionRuleStale => "whether an admission rule names only a version that goes",
         Code::CompetingInstallers => "whether two installers write the CRD",
+        Code::UnreadableEdit => "whether the note of an unfinished edit on the CRD can be read",
     }
 }
 
@@ -344,6 +386,8 @@ pub fn why(gap: &Gap) -> &str {
     match gap {
         Gap::Failed(cause) => &cause.message,
         Gap::NoCluster => "that takes a cluster",
+        Gap::MayNotDryRun => "a dry run takes the right to write, which this account lacks",
+        Gap::MayNotReadSecrets => "that takes the right to list Secrets and ConfigMaps, which this account lacks",
         Gap::PartialRelease => "the input may be a part of the release. If it is all of it, add --release or --prune",
         Gap::NoOwner => "no installed CRD of the input bears an installer's marks. For a Helm upgrade, add --release",
         Gap::NoRelease => "that takes the release itself",
@@ -378,6 +422,29 @@ fn losses(finding: &Finding, misfits: &BTreeMap<String, String>) -> String {
             .then(|| format!("lose their field owners at the next write, since {}", list(misfits.values(), 5))),
     ];
     effects.into_iter().flatten().collect::<Vec<_>>().join(", and ")
+}
+
+fn aside(doubt: Option<&UnverifiedTrim>) -> String {
+    doubt.map(|doubt| format!(" ({doubt})")).unwrap_or_default()
+}
+
+fn preferred_is_narrower(version: &str, what: &str) -> String {
+    format!(
+        "kubectl prefers {version}, the release's highest served version, which cannot hold {what}, and no webhook converts"
+    )
+}
+
+/// A plain `kubectl get` would go through the preferred version, and so lack the very values.
+fn keep_from_kubectl(crd: &str, PreferredVersion { name, shown_at }: &PreferredVersion, commands: &Commands) -> String {
+    let resource = shell_word(&crd.replacen('.', &format!(".{shown_at}."), 1));
+    format!(
+        "`{}` shows the values. Give them a place in {name}, stop serving {name}, or add a conversion webhook. Or accept their loss",
+        commands.cluster.kubectl(&format!("get {resource} -A -o yaml"))
+    )
+}
+
+fn ignore_flag(finding: &Finding) -> String {
+    format!("--ignore {}", shell_word(&format!("{}={}", finding.code(), finding.resource)))
 }
 
 fn broken<'a>(rules: impl IntoIterator<Item = &'a BrokenRule>) -> String {

@@ -13,14 +13,17 @@ pub struct Checked {
     pub facts: Facts,
     /// The worst first.
     pub findings: Vec<Finding>,
-    /// The codes that were not looked for in full, each with the first cause.
+    /// The codes that were not looked for in full, each with the first cause, or the first failure.
     pub skipped: BTreeMap<Code, Gap>,
 }
 
 /// Changes nothing. Fails only if the cluster cannot be reached, or its CRDs cannot be read.
 pub async fn check(cluster: &Cluster, release: &Release, options: &CheckOptions) -> Result<Checked, Blocker> {
-    let survey = Survey::start(cluster, release, options).await?;
-    complete(&survey, survey.facts().await?).await
+    whole(&Survey::start(cluster, release, options).await?).await
+}
+
+pub(super) async fn whole(survey: &Survey<'_>) -> Result<Checked, Blocker> {
+    complete(survey, survey.facts().await?).await
 }
 
 pub(super) async fn complete(survey: &Survey<'_>, mut facts: Facts) -> Result<Checked, Blocker> {

@@ -17,6 +17,7 @@ use crate::manifest::{Document, Place};
 use crate::model::crd::Crd;
 use crate::model::object::Identity;
 use crate::model::remedy::Blocker;
+use crate::model::trim::UnverifiedTrim;
 use crate::model::validate::BrokenRule;
 use crate::model::watches::Watches;
 
@@ -29,6 +30,10 @@ pub enum Gap {
     /// It was tried, and failed.
     Failed(Blocker),
     NoCluster,
+    /// RBAC refuses a dry run. The read-only role is meant to lack that right, as it is the right to write.
+    MayNotDryRun,
+    /// RBAC refuses a list of Secrets or ConfigMaps, as it is meant to for the read-only role, and no Helm release was named.
+    MayNotReadSecrets,
     /// The input may be only a part of the release.
     PartialRelease,
     /// Nothing tells which installed release the input replaces, if any.
@@ -39,6 +44,13 @@ pub enum Gap {
     NeedsWebhook,
     /// Nothing depends on it, as when the release leaves a CRD as it is.
     NotAsked,
+}
+
+impl Gap {
+    /// Whether a look was wanted and went wrong. Any other gap is only listed as skipped.
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Failed(_))
+    }
 }
 
 /// What a search found, and why there may be more.
@@ -57,6 +69,13 @@ impl<T> Default for Partial<T> {
 impl<T> Partial<T> {
     pub fn unknown(gap: Gap) -> Self {
         Self { found: Vec::new(), gap: Some(gap) }
+    }
+
+    /// Keeps the first gap, but never lets one that is only skipped hide a failure.
+    pub fn add_gap(&mut self, gap: Gap) {
+        if self.gap.as_ref().is_none_or(|first| !first.is_failure() && gap.is_failure()) {
+            self.gap = Some(gap);
+        }
     }
 }
 
@@ -140,6 +159,17 @@ impl CrdFacts {
         self.now.webhook.is_some() && self.next.webhook.is_none()
     }
 
+    /// Why objects may be stored at this version although `storedVersions` does not list it.
+    pub fn doubt_about(&self, version: &str) -> Option<UnverifiedTrim> {
+        if self.now.stored_versions.iter().any(|stored| stored == version) { None } else { self.now.unverified_trim() }
+    }
+
+    /// The versions that objects may be stored at, other than the storage version.
+    pub fn old_versions(&self) -> BTreeSet<String> {
+        let all = self.now.version_names().into_iter().chain(self.now.stored_versions.iter().cloned());
+        all.filter(|version| *version != self.now.storage_version && self.now.may_store(version)).collect()
+    }
+
     /// A version that will be served, and if possible is already.
     pub fn successor(&self) -> Option<&str> {
         let served = || self.next.served().map(|version| version.name.as_str());
@@ -175,7 +205,8 @@ impl CrdFacts {
     /// Whether the objects must be rewritten before the release is installed.
     pub fn needs_migration(&self, options: &CheckOptions) -> bool {
         options.migrates_all
-            || self.now.stored_versions.iter().any(|version| self.drops(version))
+            || self.drops(&self.now.storage_version)
+            || self.old_versions().iter().any(|version| self.drops(version))
             || (self.drops_webhook() && self.now.needs_migration())
             || self.objects.census.as_ref().is_ok_and(|census| census.stale.objects.count > 0)
             || self.objects.prunings.iter().any(|pruning| pruning.when == When::Unserved && pruning.may_lose())
@@ -299,6 +330,8 @@ pub struct Census {
     /// Whether some cannot be read at the version that a migration would write.
     pub conversion_fails: bool,
     pub stale: StaleManagers,
+    /// Whether some have no `managedFields`.
+    pub has_untracked: bool,
     /// By version and field manager, the latest write.
     pub writes: BTreeMap<String, BTreeMap<String, Timestamp>>,
 }
@@ -315,9 +348,19 @@ pub struct StaleManagers {
 pub struct Pruning {
     pub version: String,
     pub when: When,
+    /// The version that kubectl will prefer, if the narrower schema is that one's and not the storage version's.
+    pub preferred: Option<String>,
     /// What the narrower schema lacks, whether or not an object holds it.
     pub at_risk: BTreeSet<String>,
     pub seen: Seen<Losses>,
+}
+
+/// The version that kubectl will use unless it is told another, where that cannot hold all that is stored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PreferredVersion {
+    pub name: String,
+    /// A live version that shows the values.
+    pub shown_at: String,
 }
 
 impl Pruning {

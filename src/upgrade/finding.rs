@@ -8,12 +8,15 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::edit::Move;
-use super::facts::{AdmissionHook, Collision, Gap, HelmUse, Manifest, Objects, Refusal, ServingFault};
+use super::facts::{
+    AdmissionHook, Collision, Gap, HelmUse, Manifest, Objects, PreferredVersion, Refusal, ServingFault,
+};
 use super::installer::Method;
 use super::membership::ReleaseOwner;
 use super::release::Origin;
 use crate::manifest::Place;
 use crate::model::remedy::Blocker;
+use crate::model::trim::UnverifiedTrim;
 use crate::model::validate::BrokenRule;
 use crate::model::watches::Watches;
 
@@ -38,11 +41,24 @@ pub enum Code {
     HelmReleaseStale,
     AdmissionRuleStale,
     CompetingInstallers,
+    UnreadableEdit,
 }
 
 impl Code {
     pub fn all() -> impl Iterator<Item = Self> {
         Self::value_variants().iter().copied()
+    }
+
+    /// Whether a finding of this code can be a blocker.
+    pub fn can_block(self) -> bool {
+        !matches!(
+            self,
+            Self::VersionInUse
+                | Self::StaleOwnerReferences
+                | Self::HelmReleaseStale
+                | Self::AdmissionRuleStale
+                | Self::CompetingInstallers
+        )
     }
 }
 
@@ -76,10 +92,16 @@ pub enum Cause {
     StoredVersionDropped {
         versions: BTreeSet<String>,
     },
+    /// `storedVersions` does not list these versions, so the API server lets them go. But that list is in doubt.
+    UnlistedVersionDropped {
+        versions: BTreeSet<String>,
+        doubt: UnverifiedTrim,
+    },
     /// `fit` says whether objects at these stored versions fit the next storage version unconverted.
     WebhookDropped {
         versions: BTreeSet<String>,
         fit: bool,
+        doubt: Option<UnverifiedTrim>,
     },
     StoredAtLostVersion {
         version: String,
@@ -112,14 +134,17 @@ pub enum Cause {
     },
 
     /// Objects hold values that a schema lacks. `roots` would accept that, and `misfits` are values of the wrong type.
+    /// With `preferred`, they stay stored until a client writes through that version.
     Pruned {
         roots: BTreeSet<String>,
         misfits: BTreeMap<String, String>,
+        preferred: Option<PreferredVersion>,
     },
     /// The same, and accepted. Unless `by_install`, only a migration prunes them.
     PrunedWithConsent {
         misfits: BTreeMap<String, String>,
         by_install: bool,
+        preferred: Option<PreferredVersion>,
     },
     /// `refused` are the paths whose loss is not accepted.
     PrunedUnseen {
@@ -128,10 +153,15 @@ pub enum Cause {
         migrates: bool,
     },
     FieldsRemoved,
+    /// There are no objects to go by.
+    PreferredVersionNarrower {
+        version: String,
+    },
     StoredSchemaCut {
         version: String,
         step: Option<Move>,
         is_certain: bool,
+        doubt: Option<UnverifiedTrim>,
     },
     LostInConversion,
     LostInConversionWithConsent {
@@ -235,9 +265,13 @@ pub enum Cause {
         managers: BTreeSet<String>,
     },
 
+    UnreadableEdit,
+
+    /// `may_block` says whether the look could have found a blocker.
     Unchecked {
         code: Code,
         gap: Gap,
+        may_block: bool,
     },
 }
 
@@ -282,9 +316,9 @@ impl Cause {
         use Severity::{Blocker, Unknown, Warning};
         let blocks_if = |condition: bool| if condition { Blocker } else { Warning };
         match self {
-            Self::StoredVersionDropped { .. } | Self::StoredAtLostVersion { .. } => {
-                (Code::StoredVersionDropped, Blocker)
-            }
+            Self::StoredVersionDropped { .. }
+            | Self::UnlistedVersionDropped { .. }
+            | Self::StoredAtLostVersion { .. } => (Code::StoredVersionDropped, Blocker),
             Self::WebhookDropped { fit, .. } => (Code::StoredVersionDropped, blocks_if(!fit)),
             Self::StorageVersionDropped { .. } | Self::OnlyOlderVersionLeft { .. } => {
                 (Code::StorageVersionDropped, Blocker)
@@ -294,9 +328,10 @@ impl Cause {
             }
             Self::StaleFieldOwners { .. } => (Code::StaleFieldOwners, Blocker),
             Self::Pruned { .. } | Self::LostInConversion => (Code::DataLoss, Blocker),
-            Self::PrunedWithConsent { .. } | Self::LostInConversionWithConsent { .. } | Self::FieldsRemoved => {
-                (Code::DataLoss, Warning)
-            }
+            Self::PrunedWithConsent { .. }
+            | Self::LostInConversionWithConsent { .. }
+            | Self::FieldsRemoved
+            | Self::PreferredVersionNarrower { .. } => (Code::DataLoss, Warning),
             Self::PrunedUnseen { refused, .. } if refused.is_empty() => (Code::DataLoss, Warning),
             Self::PrunedUnseen { migrates, .. } => (Code::DataLoss, if *migrates { Blocker } else { Unknown }),
             Self::StoredSchemaCut { is_certain, .. } => (Code::DataLoss, blocks_if(*is_certain)),
@@ -322,6 +357,7 @@ impl Cause {
             Self::HelmReleaseStale { .. } => (Code::HelmReleaseStale, Warning),
             Self::AdmissionRuleStale { .. } => (Code::AdmissionRuleStale, Warning),
             Self::CompetingInstallers { .. } => (Code::CompetingInstallers, Warning),
+            Self::UnreadableEdit => (Code::UnreadableEdit, Blocker),
             Self::RulesUnevaluated { code, .. } | Self::Unchecked { code, .. } => (*code, Unknown),
         }
     }
@@ -339,7 +375,7 @@ impl Finding {
     }
 
     pub fn unchecked(resource: &str, code: Code, gap: &Gap) -> Self {
-        Self::new(resource, Cause::Unchecked { code, gap: gap.clone() })
+        Self::new(resource, Cause::Unchecked { code, gap: gap.clone(), may_block: code.can_block() })
     }
 
     pub fn with_paths(self, paths: impl IntoIterator<Item = String>) -> Self {
@@ -362,8 +398,16 @@ impl Finding {
         self.severity() == Severity::Blocker
     }
 
+    /// Whether it is an unknown that could have been a blocker.
+    pub fn may_hide_blocker(&self) -> bool {
+        match self.cause {
+            Cause::Unchecked { may_block, .. } => may_block,
+            _ => self.severity() == Severity::Unknown && self.code().can_block(),
+        }
+    }
+
     /// Whether it makes the command exit with 1.
     pub fn fails(&self, is_strict: bool) -> bool {
-        !self.is_ignored && (is_strict || self.is_blocker())
+        !self.is_ignored && (is_strict || self.is_blocker() || self.may_hide_blocker())
     }
 }

@@ -1,5 +1,7 @@
 //! What the user has said about a release, and about its repair.
 
+use std::fmt;
+
 use super::finding::{Code, Finding};
 use super::installer::Method;
 use crate::model::path::AcceptedLoss;
@@ -41,6 +43,16 @@ pub struct Ignore {
 impl Ignore {
     pub fn covers(&self, finding: &Finding) -> bool {
         self.code == finding.code() && self.resource.as_ref().is_none_or(|resource| *resource == finding.resource)
+    }
+}
+
+/// As it is typed after `--ignore`.
+impl fmt::Display for Ignore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.resource {
+            Some(resource) => write!(f, "{}={resource}", self.code),
+            None => write!(f, "{}", self.code),
+        }
     }
 }
 

@@ -17,6 +17,8 @@ use crate::model::owners::Operation;
 pub enum NoPlan {
     /// A blocker that no step removes.
     Blocked { code: Code, resource: String },
+    /// What an earlier run left unfinished on this CRD is not known. Ignoring that changes nothing.
+    UnreadableEdit { resource: String },
     /// A step could lose values: that is known and ignored, or could not be checked.
     MayLose { resource: String },
     /// The values at stake cannot be read, as this version is not served.
@@ -44,9 +46,9 @@ impl Repair {
         let migrate = |retire: &BTreeSet<String>, edit| Self::Migrate { retire: retire.clone(), edit };
         let only = |version: &String| BTreeSet::from([version.clone()]);
         Some(match &finding.cause {
-            Cause::StoredVersionDropped { versions } | Cause::StaleFieldOwners { versions, .. } => {
-                migrate(versions, None)
-            }
+            Cause::StoredVersionDropped { versions }
+            | Cause::UnlistedVersionDropped { versions, .. }
+            | Cause::StaleFieldOwners { versions, .. } => migrate(versions, None),
             Cause::WebhookDropped { .. } => migrate(&BTreeSet::new(), None),
             Cause::StorageVersionDropped { step, .. } => {
                 migrate(&only(&step.from), Some(Edit::MoveStorage(step.clone())))
@@ -98,7 +100,12 @@ impl Repair {
 }
 
 pub fn plan(facts: &Facts, findings: &[Finding], options: RepairOptions) -> Result<Vec<Step>, NoPlan> {
-    if let Some(blocker) = findings.iter().find(|finding| finding.fails(false) && Repair::of(finding).is_none()) {
+    if let Some(finding) = findings.iter().find(|finding| finding.code() == Code::UnreadableEdit) {
+        return Err(NoPlan::UnreadableEdit { resource: finding.resource.clone() });
+    }
+    // An unknown stops no step, as the steps may be what answers it. The check that follows them tells.
+    let stops = |finding: &&Finding| finding.is_blocker() && !finding.is_ignored && Repair::of(finding).is_none();
+    if let Some(blocker) = findings.iter().find(stops) {
         return Err(NoPlan::Blocked { code: blocker.code(), resource: blocker.resource.clone() });
     }
     let mut steps = Vec::new();

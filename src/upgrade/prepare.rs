@@ -1,12 +1,12 @@
 //! Check, plan, execute, and check again.
 
-use super::check::complete;
+use super::check::{complete, whole};
 use super::execute::{Executed, Executor};
 use super::finding::{Cause, Finding};
 use super::plan::{self, NoPlan};
 use super::step::{self, Stage, Step};
 use super::survey::Survey;
-use super::{CheckOptions, Checked, Prompt, Release, RepairOptions, check, judge};
+use super::{CheckOptions, Checked, Prompt, Release, RepairOptions, judge};
 use crate::api::Report;
 use crate::migrate::{Engine, Options};
 use crate::model::remedy::Blocker;
@@ -44,7 +44,7 @@ pub async fn prepare(
     prompt: &impl Prompt,
 ) -> Result<Prepared, Blocker> {
     let executor = Executor { engine, options, may_edit_crds: repair.may_edit_crds, prompt };
-    let survey = Survey::start(&engine.cluster, release, check_options).await?;
+    let survey = Survey::with_engine(engine, release, check_options).await?;
     let facts = survey.facts().await?;
     // Reading the whole cluster is left to the last check, unless the plan depends on it.
     let checked = if repair.repairs_references { complete(&survey, facts).await? } else { judge::all(facts) };
@@ -55,6 +55,9 @@ pub async fn prepare(
 
     let steps = match plan::plan(&checked.facts, &checked.findings, repair) {
         Ok(steps) => steps,
+        Err(refusal @ NoPlan::UnreadableEdit { .. }) => {
+            return unwritten(checked, Vec::new(), Vec::new(), Some(Stop::NoPlan(refusal))).await;
+        }
         Err(refusal) => {
             // An earlier run was killed while it tried a move that would have been refused.
             let lossy = checked.findings.iter().filter(|finding| !options.dry_run && plan::loses_values(finding));
@@ -82,8 +85,8 @@ pub async fn prepare(
         prompt.confirm(&losses, &permitted).await?;
     }
     let Executed { reports, undone, failure } = executor.run(&permitted).await?;
-    let mut again =
-        check(&engine.cluster, release, &CheckOptions { migrates_all: false, ..check_options.clone() }).await?;
+    let unforced = CheckOptions { migrates_all: false, ..check_options.clone() };
+    let mut again = whole(&Survey::with_engine(engine, release, &unforced).await?).await?;
     let (steps, stopped) = match undone {
         Some(undone) => {
             add_trial_losses(&mut again, &reports);

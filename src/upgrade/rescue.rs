@@ -46,6 +46,9 @@ pub async fn rescue(
     // Each scan shows only the first version that is lost, so it plans again after each one is back.
     loop {
         let live = Live::require(&engine.cluster, name).await?;
+        if let Some(blocker) = remedy::unreadable_edit(&live.crd) {
+            return Err(blocker.aimed_at(&engine.cluster.flags()));
+        }
         let provenance = Provenance::of(&live.value);
         // A run that was killed after its last edit has left only the record.
         let rescued: BTreeSet<_> =

@@ -115,6 +115,11 @@ impl Story {
                     .ok();
                 return self.check(&widgets.crd());
             }
+            "UnreadableEdit" => {
+                let damaged = json!({"metadata": {"annotations": {"storage-migrator.io/edit": "{"}}});
+                widgets.api().merge_patch(&widgets.crd().path(), &damaged).ok();
+                return self.check(&widgets.crd());
+            }
             _ => panic!("the example of {code} needs a story here"),
         }
         self.check(&release)

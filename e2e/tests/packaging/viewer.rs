@@ -29,6 +29,14 @@ fn the_viewer_reads_all_but_secrets_and_config_maps_and_writes_nothing() {
         ["checked", "checked", "skipped"],
         "{report:#}"
     );
+    widgets.migrate("").success();
+    let safe = |flags: &str| {
+        let check = viewer.migrator(&format!("check --strict {flags} -f -"));
+        check.stdin(widgets.crd().remove(OLD).0.to_string()).run()
+    };
+    // The objects were written through the old version a moment ago.
+    safe("--ignore VersionInUse").success().says("0 unknown").says("Not looked at: ApplyRejected, as a dry run");
+    safe("--release default/operator").exits(1).says("UNKNOWN  HelmReleaseStale");
     let role = kubectl("get clusterrole storage-migrator-viewer -o json").json();
     for verb in items(&role["rules"]).iter().flat_map(|rule| items(&rule["verbs"])) {
         assert!(["get", "list", "watch"].contains(&text(verb)), "{verb}");

@@ -47,3 +47,35 @@ fn a_dead_cluster_holds_up_no_other() {
     run(&format!("migrate {} --all-contexts --api-server {}", a.name, a.plane.kubeconfig().server())).run().exits(2);
     run(&format!("rescue {} --all-contexts", a.name)).run().exits(2).says("one --context");
 }
+
+#[test]
+fn an_ignore_is_reported_only_if_it_matches_on_no_cluster() {
+    let (widgets, files) = (Fixture::stale(Plane::shared(), 1), Scratch::new());
+    let all = [("stale", Plane::shared()), ("empty", troubled_plane())].map(|(name, plane)| {
+        files.write(name, plane.kubeconfig().document().to_string().replace("\"e2e\"", &format!("\"{name}\"")))
+    });
+    let release = Release::without(&widgets, OLD);
+
+    let check = Cmd::migrator("check --all-contexts --qps 0 --ignore StoredVersionDropped --ignore DataLoss -f");
+    let output = check.arg(&release.path).env("KUBECONFIG", std::env::join_paths(&all).unwrap()).run().exits(1);
+
+    assert_eq!(output.stderr.matches("matches no finding").count(), 1, "{output}");
+    output.says("--ignore DataLoss matches no finding");
+}
+
+#[test]
+fn prepare_asks_the_named_api_servers_for_watches_and_before_its_dry_runs() {
+    let webhook = Webhook::conversion(|_, _| Ok(()));
+    let widgets = Fixture::stale(troubled_plane(), 1);
+    widgets.edit(|crd| crd.convert_with(&webhook));
+    let (balancer, named) = (Proxy::start(&widgets.plane), Proxy::start(&widgets.plane));
+    let mut release = Release::without(&widgets, OLD);
+    release.kubeconfig = balancer.kubeconfig().clone();
+
+    release.prepare(&format!("--api-server {}", named.url())).passes();
+
+    for path in ["/metrics".to_owned(), format!("/apis/{}/{NEW}", widgets.group)] {
+        let asked = [&balancer, &named].map(|proxy| proxy.count(|request| request.path() == path) > 0);
+        assert_eq!(asked, [false, true], "{path}");
+    }
+}

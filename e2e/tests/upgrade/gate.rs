@@ -22,6 +22,19 @@ fn the_viewer_finds_all_that_takes_no_dry_run_and_lists_the_rest() {
 }
 
 #[test]
+fn a_dry_run_through_a_webhook_that_the_viewer_may_not_make_is_skipped() {
+    let webhook = Webhook::conversion(|_, _| Ok(()));
+    let widgets = Fixture::stale(troubled_plane(), 2);
+    widgets.edit(|crd| crd.convert_with(&webhook));
+    let mut release = Release::without(&widgets, OLD);
+    release.kubeconfig = widgets.plane.viewer(&[&widgets.group]);
+
+    let findings = release.check("--ignore StoredVersionDropped --ignore StaleFieldOwners").exits(0).lacks("DataLoss");
+
+    assert!(findings.skipped().contains(&"DataLoss".to_owned()), "{}", findings.output);
+}
+
+#[test]
 fn a_chart_is_rendered_for_the_cluster_and_from_the_deployed_values() {
     let (widgets, name) = (uninstalled(Plane::shared()), unique("operator"));
     let minor = widgets.plane.minor_version();
@@ -88,7 +101,10 @@ fn offline_a_finding_can_be_ignored_and_names_its_file_as_it_was_given() {
     assert_eq!(result["locations"][0]["physicalLocation"], location);
     check("--strict --ignore StoredVersionDropped=widgets.example.com -o markdown")
         .success()
-        .says("### Ignored: StoredVersionDropped");
-    check("--ignore StoredVersionDropped=gadgets.example.com").exits(1);
+        .says("### Ignored: StoredVersionDropped")
+        .never_says("matches no finding");
+    let unmatched = check("--ignore StoredVersionDropped=gadgets.example.com --ignore DataLoss").exits(1).stderr;
+    assert_contains(&unmatched, "--ignore StoredVersionDropped=gadgets.example.com matches no finding");
+    assert_contains(&unmatched, "--ignore DataLoss matches no finding");
     check("--ignore StoredVersionsDropped").exits(2).says("StoredVersionDropped");
 }

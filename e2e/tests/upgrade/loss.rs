@@ -49,6 +49,40 @@ fn a_migration_that_would_prune_is_foretold_and_writes_nothing_until_accepted() 
     assert_contains(&std::fs::read_to_string(files.join("backup")).unwrap(), SECRET);
 }
 
+#[test]
+fn a_preferred_version_that_lacks_a_stored_value_is_loss() {
+    let widgets = Fixture::install(Plane::shared());
+    widgets.create_with(2, noted);
+    let release = Release::of(&widgets, |crd| crd.without_field(NEW, "note"));
+
+    let findings =
+        release.check("").blocked_by(&["DataLoss"]).has("blocker", "DataLoss", &["prefers v1,", "spec.note"]);
+    release.check("--allow-data-loss=spec.note").passes();
+
+    widgets.edit(|crd| crd.without_field(NEW, "note"));
+    release.check("--installed").blocked_by(&["DataLoss"]).output.never_says(SECRET);
+    shell(&release.kubeconfig, findings.fix("DataLoss").split('`').nth(1).unwrap()).success().says(SECRET);
+    widgets.plane.kubectl(&format!("annotate {} w1 -n team-1 seen=yes", widgets.name)).run().success();
+    assert_eq!(widgets.record(1).json()["spec"], json!({"size": 2}));
+}
+
+#[test]
+fn check_foretells_that_a_zero_and_an_unreadable_status_block_the_migration() {
+    let widgets = Fixture::install(Plane::shared());
+    widgets.create_with(1, |_| json!({"size": 0}));
+    widgets.edit(|crd| crd.store(NEW).without_field(NEW, "size"));
+    Release::without(&widgets, OLD).check("").exits(1).has("blocker", "DataLoss", &["spec.size"]);
+
+    widgets.edit(|crd| {
+        crd.schema(OLD)["properties"]["status"]["properties"]["cloudId"] = json!({"type": "string"});
+        crd.field(NEW, "size", json!({"type": "integer"})).unserve(OLD)
+    });
+    let release = Release::without(&widgets, OLD);
+
+    release.check("").exits(1).has("blocker", "DataLoss", &["status.cloudId", "not served"]);
+    release.prepare("--allow-data-loss=status.cloudId").passes();
+}
+
 /// Both schemas have `note`, so only the webhook knows that it drops it on the way back.
 fn lossy_webhook() -> Webhook {
     Webhook::conversion(|object, version| {

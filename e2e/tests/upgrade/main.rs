@@ -19,5 +19,6 @@ mod rollbacks;
 mod safety;
 mod schemas;
 mod serving;
+mod unproven;
 mod values;
 mod versions;

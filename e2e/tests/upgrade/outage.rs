@@ -43,6 +43,21 @@ fn the_diagnosis_tells_the_states_apart() {
 }
 
 #[test]
+fn the_backup_holds_a_value_that_the_preferred_version_lacks() {
+    let widgets = Fixture::install(Plane::shared());
+    widgets.create(1);
+    widgets.edit(|crd| crd.without_field(NEW, "color"));
+    let files = Scratch::new();
+
+    let (_, section) = PAGE.split_once("save it before you change anything").expect("the advice");
+    let script = section.split("```").nth(1).and_then(|block| block.strip_prefix("sh\n")).expect("a shell block");
+    let script =
+        format!("cd {}\n{}\ncat *.yaml", files.path().display(), script.replace("example.com", &widgets.group));
+
+    shell(widgets.plane.kubeconfig(), &script).success().says("color: blue");
+}
+
+#[test]
 fn an_apply_that_fails_on_field_owners_works_after_the_command() {
     let widgets = Fixture::stale(Plane::shared(), 1);
     widgets.api().merge_patch(&widgets.path(NEW, 0), &json!({})).ok();

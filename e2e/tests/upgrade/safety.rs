@@ -72,9 +72,7 @@ fn read_only_rights_still_find_blockers_and_mark_the_rest_unknown() {
     let findings = release.check("").exits(1);
 
     let findings = findings.has("blocker", "StoredVersionDropped", &[]).has("blocker", "DataLoss", &["spec.color"]);
-    ["ApplyRejected", "VersionInUse", "HelmReleaseStale", "StaleOwnerReferences"]
-        .into_iter()
-        .fold(findings, |findings, code| findings.has("unknown", code, &[]));
+    assert_eq!(findings.codes("unknown"), ["AdmissionRuleStale", "StaleOwnerReferences", "VersionInUse"]);
 }
 
 #[test]
@@ -83,8 +81,12 @@ fn objects_that_cannot_be_read_are_unknown_and_never_safe() {
     let mut release = Release::of(&widgets, |crd| crd.remove(OLD).without_field(NEW, "color"));
     release.kubeconfig = reader(&widgets, &["apiextensions.k8s.io"]);
 
-    release.check("").passes().has("unknown", "DataLoss", &[]).has("unknown", "StaleFieldOwners", &[]);
-    release.check("--strict").exits(1);
+    release.check("").exits(1).has("unknown", "DataLoss", &["--ignore"]).has("unknown", "StaleFieldOwners", &[]);
+    release.migrator("check").run().exits(1).says("Not proven safe").never_says("install the release");
+    release.prepare("").exits(1);
+
+    let accepted = "--ignore DataLoss --ignore StaleFieldOwners --ignore ObjectsInvalid";
+    release.check(accepted).passes().has("unknown", "VersionInUse", &[]);
 }
 
 #[test]

@@ -70,7 +70,11 @@ fn field_owners_at_a_dropped_version_are_relabelled() {
     let release = Release::without(&widgets, OLD);
     release.kubectl("apply --server-side --field-manager installer --dry-run=server").success();
 
-    release.check("").blocked_by(&["StaleFieldOwners"]).has("blocker", "StaleFieldOwners", &[OLD, OWNER]);
+    release.check("").blocked_by(&["StaleFieldOwners", "StoredVersionDropped"]).has(
+        "blocker",
+        "StaleFieldOwners",
+        &[OLD, OWNER],
+    );
     release.prepare("").passes();
 
     release.install().success();

@@ -42,9 +42,17 @@ fn update(crd: &CrdFacts, options: &CheckOptions) -> Vec<Finding> {
         let is_deciding = deciding.map_or(is_common(&methods) || none_works, |method| methods.contains(&method));
         Finding::new(crd.name(), Cause::ApplyRefused { methods, refusal: refusal.clone(), is_deciding })
     };
-    let gap = crd.applies.iter().find_map(|apply| apply.refusals.gap.as_ref());
-    let unchecked = gap.map(|gap| Finding::unchecked(crd.name(), Code::ApplyRejected, gap));
-    refusals.into_iter().map(refused).chain(unchecked).collect()
+    refusals.into_iter().map(refused).chain(untried(crd, deciding)).collect()
+}
+
+/// The gap that matters most. A method that will not be used could have given only a warning.
+fn untried(crd: &CrdFacts, deciding: Option<Method>) -> Option<Finding> {
+    let one_works = crd.applies.iter().any(|apply| apply.refusals.gap.is_none() && stopping(apply).next().is_none());
+    let gaps = crd.applies.iter().filter_map(|apply| {
+        Some((apply.refusals.gap.as_ref()?, deciding.map_or(!one_works, |method| method == apply.method)))
+    });
+    let (gap, may_block) = gaps.min_by_key(|(gap, may_block)| (!gap.is_failure(), !may_block))?;
+    Some(Finding::new(crd.name(), Cause::Unchecked { code: Code::ApplyRejected, gap: gap.clone(), may_block }))
 }
 
 fn stopping(apply: &Apply) -> impl Iterator<Item = &Refusal> {

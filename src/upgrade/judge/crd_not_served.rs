@@ -18,12 +18,17 @@ pub fn judge(facts: &Facts) -> Vec<Finding> {
     findings
 }
 
-fn serves_nothing(crd: &CrdFacts, facts: &Facts) -> Option<Finding> {
+fn serves_nothing(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     let is_news = crd.now.served().next().is_some() || facts.options.installed;
     let is_empty = crd.objects.are_none() && facts.server.is_some() && crd.now.served().next().is_some();
     if !is_news || is_empty || crd.next.versions.is_empty() || crd.next.served().next().is_some() {
-        return None;
+        return Vec::new();
     }
     let has_objects = crd.objects.census.as_ref().is_ok_and(|census| census.count > 0);
-    Some(Finding::new(crd.name(), Cause::NoVersionServed { has_objects }))
+    let mut findings = vec![Finding::new(crd.name(), Cause::NoVersionServed { has_objects })];
+    // Objects that could not be counted would have made it a blocker.
+    if let Err(gap) = &crd.objects.census {
+        findings.push(Finding::unchecked(crd.name(), Code::CrdNotServed, gap));
+    }
+    findings
 }

@@ -2,7 +2,9 @@ use std::collections::BTreeSet;
 
 use crate::api::{Reason, Report};
 use crate::model::remedy::Blocker;
-use crate::upgrade::facts::{CrdFacts, Facts, Gap, Loss, ObjectName, Objects, Pruning, Seen, StorageFix, When};
+use crate::upgrade::facts::{
+    CrdFacts, Facts, Gap, Loss, ObjectName, Objects, PreferredVersion, Pruning, Seen, StorageFix, When,
+};
 use crate::upgrade::finding::{Cause, Code, Finding};
 
 pub fn judge(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
@@ -12,16 +14,30 @@ pub fn judge(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     let migrates = crd.needs_migration(&facts.options);
     let comes_about = |pruning: &&Pruning| match pruning.when {
         When::Install => true,
-        When::Migration => migrates,
+        When::Migration => migrates && !is_cleared_by_owners(crd, pruning),
         When::Unmigrated => !migrates,
         When::Unserved => false,
     };
     let prunings: Vec<_> = crd.objects.prunings.iter().filter(comes_about).collect();
-    let mut findings = seen(crd, &prunings);
+    let (by_kubectl, by_storage): (Vec<_>, Vec<_>) = prunings.iter().partition(|pruning| pruning.preferred.is_some());
+    let mut findings = seen(crd, &by_storage);
+    findings.extend(seen(crd, &by_kubectl));
     findings.extend(unseen(crd, &prunings, facts));
     findings.extend(crd.objects.prunings.iter().filter_map(|pruning| schema_cut(crd, pruning)));
     findings.extend(through_webhook(crd, migrates));
     findings
+}
+
+/// For an unserved version that `storedVersions` does not list, a migration goes by each object's `managedFields`. It
+/// refuses none if they all have some, and none names that version.
+fn is_cleared_by_owners(crd: &CrdFacts, pruning: &Pruning) -> bool {
+    matches!(pruning.seen, Seen::Unserved)
+        && crd.doubt_about(&pruning.version).is_some()
+        && crd
+            .objects
+            .census
+            .as_ref()
+            .is_ok_and(|census| !census.has_untracked && !census.writes.contains_key(&pruning.version))
 }
 
 /// The same objects show through each version, so all that was seen makes one finding, and one more for what is accepted.
@@ -34,9 +50,17 @@ fn seen(crd: &CrdFacts, prunings: &[&Pruning]) -> Vec<Finding> {
         overlay(&mut accepted, &losses.accepted);
         by_install |= losses.accepted.objects.count > 0 && pruning.when != When::Migration;
     }
+    // The version that shows the most of what is at stake is the one to read the objects through.
+    let paths_shown = |pruning: &&&Pruning| match &pruning.seen {
+        Seen::Objects(losses) => Some(losses.refused.paths.len() + losses.accepted.paths.len()),
+        _ => None,
+    };
+    let preferred = prunings.iter().max_by_key(paths_shown).and_then(|pruning| {
+        Some(PreferredVersion { name: pruning.preferred.clone()?, shown_at: pruning.version.clone() })
+    });
     let causes = [
-        Cause::Pruned { roots: refused.roots.clone(), misfits: refused.misfits.clone() },
-        Cause::PrunedWithConsent { misfits: accepted.misfits.clone(), by_install },
+        Cause::Pruned { roots: refused.roots.clone(), misfits: refused.misfits.clone(), preferred: preferred.clone() },
+        Cause::PrunedWithConsent { misfits: accepted.misfits.clone(), by_install, preferred },
     ];
     let finding = |(cause, loss): (Cause, Loss)| {
         let paths = loss.paths.into_iter().chain(loss.misfits.into_keys());
@@ -64,8 +88,12 @@ fn unseen(crd: &CrdFacts, prunings: &[&Pruning], facts: &Facts) -> Vec<Finding> 
         let cause = Cause::PrunedUnseen { version, refused, migrates: crd.needs_migration(&facts.options) };
         findings.push(Finding::new(crd.name(), cause).with_paths(paths));
     }
-    let removed = at_risk(&|pruning| matches!(pruning.seen, Seen::NoObjects));
+    let removed = at_risk(&|pruning| matches!(pruning.seen, Seen::NoObjects) && pruning.preferred.is_none());
     findings.push(Finding::new(crd.name(), Cause::FieldsRemoved).with_paths(removed));
+    if let Some(version) = prunings.iter().find_map(|pruning| pruning.preferred.clone()) {
+        let hidden = at_risk(&|pruning| matches!(pruning.seen, Seen::NoObjects) && pruning.preferred.is_some());
+        findings.push(Finding::new(crd.name(), Cause::PreferredVersionNarrower { version }).with_paths(hidden));
+    }
     findings.retain(|finding| !finding.paths.is_empty());
     for pruning in prunings {
         if let Seen::Unknown(gap) = &pruning.seen {
@@ -84,8 +112,15 @@ fn schema_cut(crd: &CrdFacts, pruning: &Pruning) -> Option<Finding> {
         _ => None,
     };
     let is_certain = !matches!(pruning.seen, Seen::NoObjects);
-    let finding =
-        Finding::new(crd.name(), Cause::StoredSchemaCut { version: pruning.version.clone(), step, is_certain });
+    let finding = Finding::new(
+        crd.name(),
+        Cause::StoredSchemaCut {
+            version: pruning.version.clone(),
+            step,
+            is_certain,
+            doubt: crd.doubt_about(&pruning.version),
+        },
+    );
     let Seen::Objects(losses) = &pruning.seen else { return Some(finding.with_paths(pruning.at_risk.clone())) };
     let mut loss = losses.refused.clone();
     overlay(&mut loss, &losses.accepted);

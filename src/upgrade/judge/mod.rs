@@ -17,6 +17,7 @@ mod stale_field_owners;
 mod stale_owner_references;
 mod storage_version_dropped;
 mod stored_version_dropped;
+mod unreadable_edit;
 mod version_in_use;
 
 use std::collections::BTreeMap;
@@ -49,6 +50,7 @@ fn judge(code: Code, facts: &Facts) -> Vec<Finding> {
         Code::HelmReleaseStale => each_crd(helm_release_stale::judge),
         Code::AdmissionRuleStale => each_crd(admission_rule_stale::judge),
         Code::CompetingInstallers => each_crd(competing_installers::judge),
+        Code::UnreadableEdit => each_crd(unreadable_edit::judge),
     }
 }
 
@@ -70,10 +72,12 @@ pub fn all(facts: Facts) -> Checked {
         skipped.extend(NEED_A_CLUSTER.map(|code| (code, Gap::NoCluster)));
     }
     for mut finding in Code::all().flat_map(|code| judge(code, &facts)) {
-        if let Cause::Unchecked { code, gap } = &finding.cause {
-            skipped.entry(*code).or_insert_with(|| gap.clone());
+        if let Cause::Unchecked { code, gap, .. } = &finding.cause {
+            if skipped.get(code).is_none_or(|first: &Gap| !first.is_failure() && gap.is_failure()) {
+                skipped.insert(*code, gap.clone());
+            }
             // What the user chose not to show us is listed, but only a look that failed is a finding.
-            if !matches!(gap, Gap::Failed(_)) {
+            if !gap.is_failure() {
                 continue;
             }
         }

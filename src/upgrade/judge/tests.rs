@@ -180,6 +180,159 @@ fn loss_names_its_paths_and_only_the_objects_that_hold_them() {
 }
 
 #[test]
+fn the_version_that_kubectl_prefers_must_hold_what_is_stored() {
+    let now = || widgets("v1beta2*").storing("v1beta2");
+    let narrow = |versions| widgets(versions).without_legacy("v1");
+    let retyped = json!({"size": {"type": "integer"}, "legacy": {"type": "integer"}});
+    let defaulted = json!({"size": {"type": "integer"}, "legacy": {"type": "string", "default": "kept"}});
+    let blocked = "Blocker DataLoss";
+    let cases = [
+        ("it is added", now(), legacy(), narrow("v1beta2* v1"), blocked),
+        ("it comes to be served", narrow("v1beta2* v1!").storing("v1beta2"), legacy(), narrow("v1beta2* v1"), blocked),
+        ("a higher one goes", narrow("v1beta2* v1 v2").storing("v1beta2"), legacy(), narrow("v1beta2* v1"), blocked),
+        (
+            "the webhook goes",
+            narrow("v1beta2* v1").storing("v1beta2").with_webhook(),
+            legacy(),
+            narrow("v1beta2* v1"),
+            blocked,
+        ),
+        (
+            "a stable one goes before a newer alpha",
+            widgets("v2alpha1*").storing("v2alpha1"),
+            legacy(),
+            narrow("v2alpha1* v1"),
+            blocked,
+        ),
+        (
+            "another type",
+            now(),
+            legacy(),
+            widgets("v1beta2* v1").spec("v1", "properties", retyped),
+            "Blocker DataLoss, Warning ObjectsInvalid",
+        ),
+        ("storage lacks it too", now(), legacy(), narrow("v1beta2* v1").without_legacy("v1beta2"), blocked),
+        ("no object holds it", now(), json!({"size": 1}), narrow("v1beta2* v1"), ""),
+        ("only its default", now().spec("v1beta2", "properties", defaulted), legacy(), narrow("v1beta2* v1"), ""),
+        ("a webhook converts", now(), legacy(), narrow("v1beta2* v1").with_webhook(), ""),
+        ("it is not served", now(), legacy(), narrow("v1beta2* v1!"), ""),
+        ("another is preferred", now(), legacy(), narrow("v1beta2* v1 v2"), ""),
+    ];
+    for (name, now, spec, next, expected) in cases {
+        let cluster = [now.0.clone(), widget(now.0["status"]["storedVersions"][0].as_str().unwrap(), "w", spec)];
+        assert_eq!(codes(&judged(&cluster, &[next.0])), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_narrower_preferred_version_offline_once_installed_and_once_accepted() {
+    let narrow = widgets("v1beta2* v1").without_legacy("v1");
+    let (next, object) = (release(std::slice::from_ref(&narrow.0)), widget("v1beta2", "w", legacy()));
+    let (former, installed) = ([widgets("v1beta2*").0, object.clone()], [narrow.storing("v1beta2").0, object]);
+    let accepting = CheckOptions { accepted: AcceptedLoss::new(["spec.legacy"]), ..CheckOptions::default() };
+    let cases = [
+        (offline(&former, &next, &CheckOptions::default()), "Blocker DataLoss"),
+        (offline(&former[..1], &next, &CheckOptions::default()), "Warning DataLoss"),
+        (offline(&former, &next, &accepting), "Warning DataLoss"),
+        (
+            live(&installed, &next, &CheckOptions { installed: true, ..CheckOptions::default() }, |_| {}),
+            "Blocker DataLoss",
+        ),
+    ];
+    for (index, (checked, expected)) in cases.into_iter().enumerate() {
+        assert_eq!(codes(&checked), expected, "case {index}");
+        assert!(crate::render::message(&checked.findings[0]).starts_with("kubectl prefers v1,"), "case {index}");
+    }
+}
+
+#[test]
+fn after_a_trim_by_another_any_version_may_be_stored() {
+    let entry = json!({"manager": "kubectl-patch", "fieldsV1": {"f:status": {"f:storedVersions": {}}}});
+    let trimmed = |crd: TestCrd| {
+        crd.storing("v1").set("/metadata", "generation", json!(2)).set("/metadata", "managedFields", json!([entry]))
+    };
+    let (both, narrow) = (|| widgets("v1alpha1 v1*"), |versions| widgets(versions).without_legacy("v1"));
+    let cases = [
+        ("it is dropped", both(), widgets("v1*"), "Blocker StoredVersionDropped"),
+        (
+            "the pass would prune",
+            narrow("v1alpha1 v1*"),
+            narrow("v1*"),
+            "Blocker StoredVersionDropped, Blocker DataLoss",
+        ),
+        (
+            "the webhook goes",
+            narrow("v1alpha1 v1*").with_webhook(),
+            narrow("v1alpha1 v1*"),
+            "Blocker StoredVersionDropped",
+        ),
+        ("its schema is cut", both(), widgets("v1alpha1! v1*").without_legacy("v1alpha1"), "Blocker DataLoss"),
+        ("it is only unserved", both(), widgets("v1alpha1! v1*"), ""),
+        ("nothing is dropped", narrow("v1alpha1 v1*"), narrow("v1alpha1 v1* v1beta1"), ""),
+    ];
+    for (name, now, next, expected) in cases {
+        assert_eq!(codes(&judged(&[trimmed(now).0, widget("v1alpha1", "w", legacy())], &[next.0])), expected, "{name}");
+    }
+    assert_eq!(codes(&judged(&[trimmed(both()).0], &[widgets("v1*").0])), "", "there are no objects");
+
+    let unserved = |facts: &mut Facts| {
+        let old = facts.crds[0].objects.prunings.iter_mut().filter(|pruning| pruning.version == "v1alpha1");
+        old.for_each(|pruning| pruning.seen = Seen::Unserved);
+    };
+    for (object, is_loss) in [
+        (stored_widget("v1", "w", json!({})), false),
+        (stored_widget("v1alpha1", "w", json!({})), true),
+        (widget("v1", "w", json!({})), true),
+    ] {
+        let cluster = [trimmed(narrow("v1alpha1! v1*")).0, object];
+        let checked = live(&cluster, &release(&[narrow("v1*").0]), &CheckOptions::default(), unserved);
+        assert_eq!(codes(&checked).contains("Blocker DataLoss"), is_loss, "{}", cluster[1]);
+    }
+
+    let dropped = |dump: TestCrd| codes(&offline(&[dump.0], &release(&[widgets("v1*").0]), &CheckOptions::default()));
+    assert_eq!(dropped(trimmed(both())), "Blocker StoredVersionDropped");
+    assert_eq!(dropped(both().storing("v1").set("/metadata", "generation", json!(2))), "", "kubectl hid managedFields");
+}
+
+#[test]
+fn an_unknown_fails_if_it_could_have_been_a_blocker() {
+    let cluster = [written_by(&[("kubectl", "versions", NOW)]), widget("v1", "w", json!({}))];
+    let next = release(&[widgets("v1* v1alpha1").without_legacy("v1").0]);
+    fn apply(facts: &mut Facts, method: Method, gap: Gap) {
+        facts.crds[0].applies.iter_mut().find(|apply| apply.method == method).unwrap().refusals.gap = Some(gap);
+    }
+    type Change = fn(&mut Facts);
+    let cases: [(Change, &str, bool); 7] = [
+        (|facts| facts.crds[0].objects.prunings[0].seen = Seen::Unknown(denied()), "Unknown DataLoss", true),
+        (|facts| facts.removed_crds = Err(denied()), "Unknown CrdRemoved", true),
+        (|facts| apply(facts, Method::Server, denied()), "Unknown ApplyRejected", true),
+        (|facts| apply(facts, Method::Replace, denied()), "Unknown ApplyRejected", false),
+        (|facts| apply(facts, Method::Server, Gap::MayNotDryRun), "", false),
+        (
+            |facts| {
+                apply(facts, Method::Client, Gap::MayNotDryRun);
+                apply(facts, Method::Server, denied());
+            },
+            "Unknown ApplyRejected",
+            true,
+        ),
+        (
+            |facts| {
+                facts.crds[0].leaving.insert("v1".to_owned());
+                facts.dependents.watchers = Partial::unknown(denied());
+            },
+            "Unknown VersionInUse",
+            false,
+        ),
+    ];
+    for (index, (fail, expected, fails)) in cases.into_iter().enumerate() {
+        let checked = live(&cluster, &next, &CheckOptions::default(), fail);
+        let has_failed = checked.findings.iter().any(|finding| finding.fails(false));
+        assert_eq!((codes(&checked).as_str(), has_failed), (expected, fails), "case {index}");
+    }
+}
+
+#[test]
 fn no_blocker_hides_another() {
     let cluster = [
         widgets("v1alpha1 v1*").storing("v1alpha1 v1").without_legacy("v1").0,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::change::{self, Subject};
 use super::refusals::{self, Reply};
-use super::{Survey, gap};
+use super::{Survey, dry_run_gap};
 use crate::api::Reason;
 use crate::cluster::{Cluster, PatchKind, Request};
 use crate::model::owners::Operation;
@@ -62,7 +62,7 @@ pub async fn update(survey: &Survey<'_>, subject: &Subject<'_>, crd: &CrdFacts) 
                 let (live, document) = (subject.live.clone(), document.clone());
                 let trial =
                     DryRun { cluster: survey.cluster, crd, installer, way, live, document, is_forced, is_strict };
-                trial.run(&mut found).await.err().map(gap).transpose()?
+                trial.run(&mut found).await.err().map(dry_run_gap).transpose()?
             }
             Err(gap) => Some(gap),
         };
@@ -218,7 +218,7 @@ pub async fn first_install(survey: &Survey<'_>, entry: &ReleaseCrd) -> Result<Op
         let Err(error) = survey.cluster.send(&create.dry_run(true)).await else { break };
         match refusals::read(error, None) {
             Ok(reply) => crd.creation.found.extend(reply.refusals),
-            Err(error) => crd.creation.gap = Some(gap(error)?),
+            Err(error) => crd.creation.gap = Some(dry_run_gap(error)?),
         }
         // Unknown fields hide whatever else is wrong.
         if !crd.creation.found.iter().any(|refusal| matches!(refusal, Refusal::UnknownFields { .. })) {

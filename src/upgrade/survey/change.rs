@@ -87,7 +87,7 @@ impl<'a> Subject<'a> {
         }
         facts.storage_fix = change.storage_fix(may_roll_back);
         let fits = |version: &String| now.schema(version).paths_missing_in(next.storage_schema()).is_empty();
-        facts.fits_unconverted = now.crd.old_stored_versions().all(fits);
+        facts.fits_unconverted = facts.old_versions().iter().all(fits);
         for version in next.crd.served().filter(|version| now.crd.serves(&version.name)) {
             facts.new_fields.extend(next.schema(&version.name).paths_missing_in(now.schema(&version.name)));
         }
@@ -129,7 +129,7 @@ impl Change {
             crd.webhook.is_some() || self.now.schema(narrow).paths_missing_in(self.now.schema(wide)).is_empty()
         };
         let mut views: Vec<&str> = Vec::new();
-        for version in crd.served().map(|version| &version.name).filter(|name| crd.stored_versions.contains(name)) {
+        for version in crd.served().map(|version| &version.name).filter(|name| crd.may_store(name)) {
             if !views.iter().any(|view| covers(view, version)) {
                 views.retain(|view| !covers(version, view));
                 views.push(version);

@@ -53,19 +53,21 @@ pub async fn survey(survey: &Survey<'_>, crds: &[CrdFacts]) -> Result<Partial<Ch
         let scanned =
             each_object(survey.cluster, &[Endpoint::built_in(survey.cluster, resource).metadata()], visit).await;
         // A resource that has just been removed has no children either.
-        scanned
-            .err()
-            .filter(|error| error.kind != Kind::NotServed)
-            .map(|error| (resource.name(), error.without_values(None)))
+        scanned.err().filter(|error| error.kind != Kind::NotServed).map(|error| (resource.name(), error))
     };
     let scans = stream::iter(all.resources.iter().filter(|resource| resource.names.plural != "events")).map(scan);
-    let failures: Vec<_> = scans.buffered(AT_ONCE).filter_map(std::future::ready).collect().await;
+    let errors: Vec<_> = scans.buffered(AT_ONCE).filter_map(std::future::ready).collect().await;
+    let (skipped, failures): (Vec<_>, Vec<_>) = errors
+        .into_iter()
+        .partition(|(name, error)| matches!(name.as_str(), "secrets" | "configmaps") && survey.may_lack_secrets(error));
+    let failures = failures.into_iter().map(|(name, error)| (name, error.without_values(None)));
     let silent = all.unreadable.into_iter().map(|group| (format!("the API {group}"), "it does not answer".to_owned()));
-    let failures: Vec<_> = failures.into_iter().chain(silent).collect();
+    let failures: Vec<_> = failures.chain(silent).collect();
 
     let gap = failures.first().map(|(_, said)| {
         let resources = text::list(failures.iter().map(|(name, _)| name), 5);
         Gap::Failed(Blocker::new(Reason::RequestFailed, format!("{resources} cannot be listed: {said}")))
     });
+    let gap = gap.or((!skipped.is_empty()).then_some(Gap::MayNotReadSecrets));
     Ok(Partial { found: by_owner.into_inner().into_values().collect(), gap })
 }

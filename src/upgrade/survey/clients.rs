@@ -12,14 +12,14 @@ use crate::model::reply::ApiError;
 use crate::model::watches::Watches;
 use crate::upgrade::facts::{CrdFacts, Partial, Watchers};
 
-pub async fn survey(cluster: &Cluster, crds: &[CrdFacts]) -> Result<Partial<Watchers>, Blocker> {
+pub async fn survey(cluster: &Cluster, servers: &Servers, crds: &[CrdFacts]) -> Result<Partial<Watchers>, Blocker> {
     let leaving = crds.iter().flat_map(|crd| crd.leaving.iter().map(move |version| (&crd.now, version)));
     let leaving: Vec<_> = leaving.filter(|(crd, version)| crd.serves(version)).collect();
     let mut all = Partial::default();
     if leaving.is_empty() {
         return Ok(all);
     }
-    let watches = match Servers::new(cluster, Vec::new()).watches().await {
+    let watches = match servers.watches().await {
         Ok(watches) => watches,
         Err(error) => return Ok(Partial::unknown(gap(error)?)),
     };

@@ -77,8 +77,12 @@ impl Survey<'_> {
             };
             let found = match list(None).await {
                 Ok(found) => found,
+                Err(error) if self.may_lack_secrets(&error) => {
+                    all.add_gap(Gap::MayNotReadSecrets);
+                    continue;
+                }
                 Err(error) => {
-                    all.gap.get_or_insert(Gap::Failed(error.into()));
+                    all.add_gap(Gap::Failed(error.into()));
                     // The right may be given in the namespace of the release alone.
                     let Some((namespace, _)) = &self.options.helm_release else { continue };
                     list(Some(namespace)).await.unwrap_or_default()
@@ -91,7 +95,7 @@ impl Survey<'_> {
                 });
                 match whole {
                     Ok(stored) => all.found.push(stored),
-                    Err(cause) => drop(all.gap.get_or_insert(Gap::Failed(cause))),
+                    Err(cause) => all.add_gap(Gap::Failed(cause)),
                 }
             }
         }
@@ -112,9 +116,10 @@ pub async fn uses(survey: &Survey<'_>, crds: &[CrdFacts]) -> Result<Partial<Helm
                 is_pending: stored.is_pending,
             }));
         }
-        if let Some(Gap::Failed(cause)) = &releases.gap {
-            uses.gap = Some(gap(cause.clone())?);
-        }
+        uses.gap = match &releases.gap {
+            Some(Gap::Failed(cause)) => Some(gap(cause.clone())?),
+            skipped => skipped.clone(),
+        };
     }
     Ok(uses)
 }

@@ -11,6 +11,7 @@ mod manifests;
 mod objects;
 mod offline;
 mod overview;
+mod prunings;
 mod refusals;
 mod removed;
 mod serving;
@@ -31,9 +32,10 @@ use super::facts::{CrdFacts, Dependents, Fact, Facts, Gap, Partial, Server, Stor
 use super::release::ReleaseCrd;
 use super::{CheckOptions, Release};
 use crate::api::{Reason, Report};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Servers};
 use crate::migrate::{Engine, Options, Reporter};
 use crate::model::remedy::Blocker;
+use crate::model::reply::{ApiError, Kind};
 use crate::model::target::Target;
 use crate::model::validate;
 
@@ -46,15 +48,33 @@ pub struct Survey<'a> {
     release: &'a Release,
     options: &'a CheckOptions,
     live: LiveCrds,
+    /// The command's own, if it has one. It knows the API servers that the user has named.
+    given_engine: Option<&'a Engine>,
     /// These two are costly, and most surveys need neither.
     helm: OnceCell<Partial<helm::StoredRelease>>,
-    engine: OnceCell<Engine>,
+    own_engine: OnceCell<Engine>,
 }
 
 impl<'a> Survey<'a> {
     pub async fn start(cluster: &'a Cluster, release: &'a Release, options: &'a CheckOptions) -> Result<Self, Blocker> {
         let live = crds::list(cluster, release).await?;
-        Ok(Self { cluster, release, options, live, helm: OnceCell::new(), engine: OnceCell::new() })
+        Ok(Self {
+            cluster,
+            release,
+            options,
+            live,
+            given_engine: None,
+            helm: OnceCell::new(),
+            own_engine: OnceCell::new(),
+        })
+    }
+
+    pub async fn with_engine(
+        engine: &'a Engine,
+        release: &'a Release,
+        options: &'a CheckOptions,
+    ) -> Result<Self, Blocker> {
+        Ok(Self { given_engine: Some(engine), ..Self::start(&engine.cluster, release, options).await? })
     }
 
     /// All that can block a release.
@@ -84,8 +104,10 @@ impl<'a> Survey<'a> {
 
     /// What else relies on the versions that go. This reads the whole cluster, and can only warn.
     pub async fn dependents(&self, facts: &Facts) -> Result<Dependents, Blocker> {
+        let sampled = Servers::new(self.cluster, Vec::new());
+        let servers = self.given_engine.map_or(&sampled, |engine| &engine.servers);
         Ok(Dependents {
-            watchers: clients::survey(self.cluster, &facts.crds).await?,
+            watchers: clients::survey(self.cluster, servers, &facts.crds).await?,
             children: children::survey(self, &facts.crds).await?,
             helm_uses: helm::uses(self, &facts.crds).await?,
             admission: admission::survey(self, &facts.crds, &facts.owners).await?,
@@ -120,24 +142,48 @@ impl<'a> Survey<'a> {
         let retire = dropped.chain(census.stale.versions.clone()).collect();
         let (force, accepted) = (self.options.migrates_all, self.options.accepted.clone());
         let options = Options { dry_run: true, force, retire, accepted, ..Options::default() };
-        let engine =
-            match self.engine.get_or_try_init(|| Engine::start(self.cluster.clone(), Duration::ZERO, Vec::new())).await
-            {
-                Ok(engine) => engine,
-                Err(error) => return Ok(Some(Err(gap(error)?))),
-            };
+        let engine = match self.engine().await {
+            Ok(engine) => engine,
+            Err(error) => return Ok(Some(Err(dry_run_gap(error)?))),
+        };
         let report =
             engine.migrate(&Target::Custom(crd.now.clone().into()), &options, &Reporter::default()).await.report;
         if let (true, Some(reason), Some(message)) = (report.phase.is_stuck(), report.reason, &report.message) {
-            gap(Blocker::new(reason, message))?;
+            let gap = dry_run_gap(Blocker::new(reason, message))?;
+            // What it found before it was refused still counts.
+            if !gap.is_failure() && report.failures.is_empty() {
+                return Ok(Some(Err(gap)));
+            }
         }
         Ok(Some(Ok(report)))
+    }
+
+    async fn engine(&self) -> Result<&Engine, ApiError> {
+        match self.given_engine {
+            Some(engine) => Ok(engine),
+            None => {
+                self.own_engine
+                    .get_or_try_init(|| Engine::start(self.cluster.clone(), Duration::ZERO, Vec::new()))
+                    .await
+            }
+        }
+    }
+
+    /// Whether a refused list of Secrets or ConfigMaps is only skipped. To name a Helm release is to ask for that look.
+    fn may_lack_secrets(&self, error: &ApiError) -> bool {
+        error.kind == Kind::Forbidden && self.options.helm_release.is_none()
     }
 }
 
 /// Whether a migration is due that needs no edit first, and goes through a webhook.
 fn converts_by_webhook(crd: &CrdFacts, options: &CheckOptions) -> bool {
     crd.now.webhook.is_some() && crd.storage_fix == StorageFix::NotNeeded && crd.needs_migration(options)
+}
+
+/// A dry run takes the right to write, which nobody should have to grant for a check.
+fn dry_run_gap(cause: impl Into<Blocker>) -> Result<Gap, Blocker> {
+    let cause = cause.into();
+    if cause.reason == Reason::Forbidden { Ok(Gap::MayNotDryRun) } else { gap(cause) }
 }
 
 /// A look that lacks a right or a service leaves a gap. One that has lost the cluster ends the command.

@@ -103,6 +103,7 @@ fn unlisted(cluster: &Cluster, crd: &Crd, error: ApiError) -> Result<Gap, Blocke
 impl Census {
     pub(super) fn add(&mut self, object: &Object, next: &Crd) {
         self.count += 1;
+        self.has_untracked |= object.owners.is_empty();
         let mut is_stale = false;
         for entry in &object.owners {
             let writes = self.writes.entry(entry.version().to_owned()).or_default();

@@ -63,6 +63,13 @@ fn as_installed(entry: &ReleaseCrd) -> Result<LiveCrd, Blocker> {
             crd["spec"]["versions"].as_array().into_iter().flatten().map(|version| &version["name"]).collect();
         crd["status"] = json!({"storedVersions": versions, "conditions": [{"type": "Established", "status": "True"}]});
     }
+    // kubectl leaves managedFields out of a dump, so their absence casts no doubt on storedVersions. A CRD counts as
+    // untracked only once its generation says that it has changed.
+    if let Some(metadata) = crd["metadata"].as_object_mut()
+        && metadata.get("managedFields").and_then(Value::as_array).is_none_or(Vec::is_empty)
+    {
+        metadata.remove("generation");
+    }
     let json = crd.to_string();
     Ok(LiveCrd { json: Some(json.as_str().into()), ..LiveCrd::parse(json.as_bytes()).map_err(change::unreadable)? })
 }

@@ -148,7 +148,8 @@ fn no_owner(
         None
     } else if release.crds.keys().filter_map(|name| live.get(name)).any(is_helms) {
         let message = "it is not clear which Helm release this is. Name it with --release NAMESPACE/NAME";
-        Some(Gap::Failed(Blocker::new(Reason::NoMatch, message)))
+        // Helm's records might have told, by the chart's name.
+        stored.gap.clone().or_else(|| Some(Gap::Failed(Blocker::new(Reason::NoMatch, message))))
     } else {
         stored.gap.clone().or(others.any(is_helms).then_some(Gap::NoOwner))
     }

@@ -62,6 +62,7 @@ async fn try_webhook(cluster: &Cluster, crd: &Crd) -> Partial<ServingFault> {
             let cause = remedy::for_resource(error, Some(crd));
             Partial { found: vec![ServingFault::Unreadable { version: version.clone(), cause }], gap: None }
         }
+        Err(error) if error.kind == Kind::Forbidden => Partial::unknown(Gap::MayNotDryRun),
         // A webhook that turns down an empty object has answered.
         Err(error) if !error.is_conversion() => {
             let said = error.without_values(None);

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::change::Change;
+use super::prunings::{self, Narrowing};
 use crate::model::loss::{self, Through};
 use crate::model::object::Object;
 use crate::model::path::{self, AcceptedLoss};
-use crate::model::schema::Schema;
 use crate::model::validate::{self, Validator};
 use crate::upgrade::facts::{Gap, Invalid, Loss, Losses, ObjectFacts, Pruning, Seen, StorageFix, Validation, When};
 use crate::upgrade::{CheckOptions, release};
@@ -30,9 +30,7 @@ pub struct View<'a> {
 }
 
 struct PruningCheck<'a> {
-    when: When,
-    from: &'a Schema,
-    to: &'a Schema,
+    narrowing: Narrowing<'a>,
     accepted: &'a AcceptedLoss,
     losses: Losses,
 }
@@ -51,12 +49,9 @@ struct RuleCheck<'a> {
 
 pub fn of<'a>(change: &'a Change, fix: &StorageFix, options: &'a CheckOptions, ratchets: bool) -> Views<'a> {
     let (mut views, accepted) = (Views::default(), &options.accepted);
-    for (version, to, when) in prunings(change, fix) {
-        let from = change.now.schema(version);
-        if !from.paths_missing_in(to).is_empty() || from.is_retyped_in(to) {
-            let check = PruningCheck { when, from, to, accepted, losses: Losses::default() };
-            views.by_version.entry(version.to_owned()).or_default().prunings.push(check);
-        }
+    for narrowing in prunings::of(change, fix) {
+        let view = views.by_version.entry(narrowing.version.to_owned()).or_default();
+        view.prunings.push(PruningCheck { narrowing, accepted, losses: Losses::default() });
     }
     let (now, next) = (&change.now.crd, &change.next.crd);
     // Clients of a version that goes will have to pass the rules of one that stays.
@@ -95,40 +90,6 @@ pub fn of<'a>(change: &'a Change, fix: &StorageFix, options: &'a CheckOptions, r
     views
 }
 
-/// Each live version, with a schema that what it shows will have to fit.
-fn prunings<'a>(change: &'a Change, fix: &StorageFix) -> Vec<(&'a str, &'a Schema, When)> {
-    let (now, next) = (&change.now, &change.next);
-    let (stored_at, migrated_to) = match fix {
-        StorageFix::Move(step) => (step.to.as_str(), now.schema(&step.to)),
-        StorageFix::Add(_) => (next.crd.storage_version.as_str(), next.storage_schema()),
-        StorageFix::NotNeeded => (now.crd.storage_version.as_str(), now.storage_schema()),
-        StorageFix::OnlyOlder | StorageFix::Impossible => return Vec::new(),
-    };
-    let mut all = Vec::new();
-    for version in now.crd.versions.iter().map(|version| version.name.as_str()) {
-        let is_stored = now.crd.stored_versions.iter().any(|stored| stored == version);
-        let is_kept = next.crd.version(version).is_some();
-        if is_kept && (version == stored_at || (now.crd.serves(version) && next.crd.serves(version))) {
-            all.push((version, next.schema(version), When::Install));
-        } else if is_kept && is_stored {
-            // The server prunes by the schema of the version that an object is stored at, as it reads it.
-            all.push((version, next.schema(version), When::Unserved));
-        }
-        if is_stored && now.crd.webhook.is_none() {
-            all.push((version, migrated_to, When::Migration));
-        }
-        // With no webhook in the release, the next write of any client prunes by its storage version.
-        if next.crd.webhook.is_none() && (is_stored || version == stored_at) {
-            all.push((
-                version,
-                next.storage_schema(),
-                if version == stored_at { When::Install } else { When::Unmigrated },
-            ));
-        }
-    }
-    all
-}
-
 impl Views<'_> {
     /// Notes what cannot be looked at through any version.
     pub fn note_out_of_sight(&self, facts: &mut ObjectFacts) {
@@ -157,11 +118,20 @@ impl View<'_> {
                 Seen::Unknown(gap) => Seen::Unknown(gap.clone()),
             }
         }
-        for PruningCheck { when, from, to, losses, .. } in self.prunings {
-            // A linter tells of a status field that goes. Where real objects are at stake, their operator writes it anew.
-            let matters = |at: &String| matches!(seen, Seen::NoObjects) || !path::is_within(at, "status");
-            let at_risk = from.paths_missing_in(to).into_iter().filter(matters).collect();
-            facts.prunings.push(Pruning { version: version.to_owned(), when, at_risk, seen: with(seen, losses) });
+        for PruningCheck { narrowing, losses, .. } in self.prunings {
+            let (when, preferred) = (narrowing.when, narrowing.preferred.map(|it| it.version.to_owned()));
+            // A field of status blocks nothing, unless a migration would prune it and cannot read it to save it first. A
+            // linter tells of it too.
+            let has_status = matches!((seen, when), (Seen::NoObjects, _) | (Seen::Unserved, When::Migration));
+            let at_risk =
+                narrowing.at_risk().into_iter().filter(|at| has_status || !path::is_within(at, "status")).collect();
+            facts.prunings.push(Pruning {
+                version: version.to_owned(),
+                when,
+                preferred,
+                at_risk,
+                seen: with(seen, losses),
+            });
         }
         for RuleCheck { version, schemas: [now, next], invalid, .. } in self.rules {
             let tightened = if matches!(seen, Seen::NoObjects) { validate::tightened(now, next) } else { Vec::new() };
@@ -172,11 +142,12 @@ impl View<'_> {
 
 impl PruningCheck<'_> {
     fn visit(&mut self, object: &Object) {
-        let stored = self.to.stored(&object.value);
-        let lost =
-            loss::compare(loss::View { value: &object.value, schema: self.from }, &stored, Through::Pruning).lost;
-        let misfit = self.to.violation(&stored).filter(|rule| !path::is_within(&rule.path(), "status"));
-        let misfit = misfit.filter(|_| self.from.violation(&object.value).is_none());
+        let Narrowing { from, to, .. } = self.narrowing;
+        let value = self.narrowing.at_stake(&object.value);
+        let stored = to.stored(&value);
+        let lost = loss::compare(loss::View { value: &value, schema: from }, &stored, Through::Pruning).lost;
+        let misfit = to.violation(&stored).filter(|rule| !path::is_within(&rule.path(), "status"));
+        let misfit = if misfit.is_some() && self.narrowing.was_fit(&value) { misfit } else { None };
         for (is_accepted, loss) in [(false, &mut self.losses.refused), (true, &mut self.losses.accepted)] {
             let lost: Vec<_> = lost.iter().filter(|lost| self.accepted.covers(&lost.path) == is_accepted).collect();
             let misfit = misfit.as_ref().filter(|rule| self.accepted.covers(&rule.path()) == is_accepted);
