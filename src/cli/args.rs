@@ -17,7 +17,7 @@ use crate::migrate::save::{Backup, Store};
 use crate::migrate::{Engine, Options};
 use crate::model::duration;
 use crate::model::path::AcceptedLoss;
-use crate::render::{ClusterFlags, Invocation};
+use crate::render::{ClusterFlags, Invocation, StoreFlag};
 use crate::upgrade::RepairOptions;
 
 #[derive(Clone, clap::Args)]
@@ -193,8 +193,9 @@ impl RunArgs {
         if self.yes { None } else { Keyboard::find(is_stdin_taken) }
     }
 
-    pub fn backup_name(&self) -> Option<String> {
-        self.backup.as_ref().map(|path| path.to_string_lossy().into_owned())
+    pub fn store_flag(&self) -> Option<StoreFlag> {
+        let backup = self.backup.as_ref().map(|path| StoreFlag::Backup(path.to_string_lossy().into_owned()));
+        backup.or(self.save.save_namespace.clone().map(StoreFlag::SaveNamespace))
     }
 
     pub fn options(&self, global: &Global, retire: BTreeSet<String>) -> Result<Options, Error> {

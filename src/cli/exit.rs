@@ -9,8 +9,8 @@ use crate::model::remedy::Blocker;
 use crate::model::reply::ApiError;
 use crate::model::target::TargetError;
 
-pub const HELP: &str = "Exit codes: 0 done, or no blocker found; 1 blocked, timed out or interrupted; 2 bad usage or input, or no \
-                        kubeconfig; 3 cluster unreachable, or access refused.";
+pub const HELP: &str = "Exit codes: 0 done, or no blocker found; 1 blocked, an unknown that could hide a blocker, timed out or \
+                        interrupted; 2 bad usage or input, or no kubeconfig; 3 cluster unreachable, or access refused.";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {

@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::args::{EditArgs, Global, RunArgs};
 use super::exit::{Error, Exit};
@@ -6,10 +7,14 @@ use super::fleet::{self, Outcome};
 use super::output;
 use super::release::ReleaseArgs;
 use super::session::Session;
+use super::signal::Cutoff;
 use crate::render::Invocation;
 use crate::render::reports::{self, Columns};
 use crate::render::steps::{self, ByHand};
 use crate::upgrade::{self, CheckOptions, Prepared, RepairOptions, Stop, plan};
+
+/// Within the 30 s that a pod has between SIGTERM and SIGKILL.
+const TIME_TO_UNDO: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,7 +32,7 @@ pub struct Args {
 pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
     let early = args.release.read_early(global).await?;
     let invocation =
-        Invocation { backup: args.run.backup_name(), ..args.release.invocation(global, args.run.accepted()) };
+        Invocation { store: args.run.store_flag(), ..args.release.invocation(global, args.run.accepted()) };
     let repair = RepairOptions { repairs_references: args.repair_references, ..args.edits.options(&args.run) };
     fleet::run(global, &invocation, args.run.timeout(), async |global, mut cutoff| {
         let engine = cutoff.race(args.run.engine.start(global)).await??;
@@ -39,9 +44,18 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
             ..args.release.options(options.accepted.clone())
         };
         let session = Session::new(&engine, global, args.run.keyboard(args.release.reads_stdin()));
-        let prepared =
-            cutoff.race_edits(upgrade::prepare(&engine, &release, (&check, repair, &options), &session)).await??;
-        Ok(args.outcome(prepared, repair, &invocation.on(global.member_name())))
+        let prepared = cutoff
+            .race_edits(upgrade::prepare(&engine, &release, (&check, repair, &options), &session))
+            .await
+            .flatten();
+        if prepared.is_err() {
+            // Storage stays moved only for a migration. The time may be up already, but a second signal still ends this.
+            let (moved, mut cutoff) = (session.on_trial(), Cutoff::new(Some(TIME_TO_UNDO))?);
+            if let Err(cause) = cutoff.race(upgrade::undo_moves(&engine, &moved, &session)).await.flatten() {
+                global.note(&steps::not_undone(&moved, &cause));
+            }
+        }
+        Ok(args.outcome(prepared?, repair, &invocation.on(global.member_name())))
     })
     .await
 }

@@ -47,8 +47,7 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
     let rescued =
         cutoff.race_edits(upgrade::rescue(&engine, &name, old.as_ref(), (repair, &options), &session)).await??;
 
-    let invocation =
-        Invocation { accepted: args.run.accepted(), backup: args.run.backup_name(), ..global.invocation() };
+    let invocation = Invocation { accepted: args.run.accepted(), store: args.run.store_flag(), ..global.invocation() };
     let (report, steps) = match rescued {
         Rescued::NotNeeded(report) => {
             output::note(&steps::nothing_to_rescue(&name));

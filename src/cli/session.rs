@@ -1,13 +1,14 @@
 //! Runs a command's migrations where the user can see them, and asks the user's leave.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 use futures::future::join_all;
 
 use super::args::Global;
 use super::confirm::Keyboard;
 use super::progress::{Display, TICK};
-use crate::api::{Phase, Reason, Report};
+use crate::api::{Phase, Reason, Report, SavedValues};
 use crate::migrate::{Engine, Options, Reporter};
 use crate::model::remedy::Blocker;
 use crate::model::retire;
@@ -15,7 +16,7 @@ use crate::model::target::Target;
 use crate::render;
 use crate::upgrade::Prompt;
 use crate::upgrade::finding::Finding;
-use crate::upgrade::step::Step;
+use crate::upgrade::step::{Stage, Step};
 
 pub struct Session<'a> {
     engine: &'a Engine,
@@ -24,11 +25,17 @@ pub struct Session<'a> {
     keyboard: Option<Keyboard>,
     /// Of the latest migrations, so that there is something to tell if they are cut short.
     reporters: RefCell<Vec<Reporter>>,
+    on_trial: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> Session<'a> {
     pub fn new(engine: &'a Engine, global: &'a Global, keyboard: Option<Keyboard>) -> Self {
-        Self { engine, global, keyboard, reporters: RefCell::default() }
+        Self { engine, global, keyboard, reporters: RefCell::default(), on_trial: RefCell::default() }
+    }
+
+    /// The CRDs whose storage this command may have moved.
+    pub fn on_trial(&self) -> BTreeSet<String> {
+        self.on_trial.borrow().clone()
     }
 
     async fn ask(&self, lines: &[String]) -> Result<(), Blocker> {
@@ -113,6 +120,13 @@ impl Prompt for Session<'_> {
     }
 
     fn announce(&self, step: &Step) {
+        if matches!(step.stage(), Stage::Moves | Stage::Trials) {
+            self.on_trial.borrow_mut().insert(step.crd.clone());
+        }
         self.global.note(&render::steps::describe(step));
+    }
+
+    fn announce_saved(&self, crd: &str, saved: &SavedValues) {
+        self.global.note(&format!("{crd}: {}", render::reports::saved(saved)));
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
 use super::Options;
 use super::rewrite::{Attempt, AttemptError};
@@ -129,7 +129,7 @@ impl Comparison<'_> {
             }
             Err(error) if error.is_conversion() || is_refusal(&error) => Ok(match one_way {
                 Some(found) => (LossCheck::CheckedOneWay(found, error), stored),
-                None => (LossCheck::Unchecked(error), json!({"metadata": view.value["metadata"]})),
+                None => (LossCheck::Unchecked(error), Value::Null),
             }),
             Err(error) => Err(error),
         }
@@ -162,8 +162,7 @@ impl Comparison<'_> {
             LossCheck::Checked(found) | LossCheck::CheckedOneWay(found, _) | LossCheck::Undecided(found) => {
                 saved::to_save(before, after, found, &self.options.accepted)
             }
-            // Any of its values may be lost.
-            LossCheck::Unchecked(_) => saved::removed(before, after),
+            LossCheck::Unchecked(_) => saved::everything(before),
         }
     }
 

@@ -14,7 +14,7 @@ use super::rewrite::{Rewriter, Scope};
 use super::scan::{self, Batch, Listed};
 use super::tally::{Notes, Tally, Verdict};
 use super::{Engine, Options, Reporter};
-use crate::api::{Checkpoint, Counts, Failure, Phase, Reason, Report, SavedValues};
+use crate::api::{Checkpoint, Counts, Failure, Phase, Reason, Report};
 use crate::cluster::{Coverage, Endpoint, Pager};
 use crate::model::remedy::{self, Blocker};
 use crate::model::retire::StaleObjects;
@@ -199,8 +199,7 @@ impl<'a> Pass<'a> {
         let of_route = |route: &Route| [route.crd().report().warnings, route.warnings.clone()].concat();
         report.warnings = self.route.into_iter().flat_map(of_route).chain(tally.warnings(&restore)).collect();
         if tally.saved > 0 && !self.options.dry_run {
-            let place = store.describe(cluster, &self.target);
-            report.saved_values = Some(SavedValues { objects: tally.saved, place, restore });
+            report.saved_values = Some(store.saved_values(cluster, &self.target, tally.saved));
         }
     }
 

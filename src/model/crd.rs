@@ -182,7 +182,7 @@ impl Crd {
 }
 
 /// A CRD with its schemas.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Definition {
     pub crd: Crd,
     schemas: BTreeMap<String, Schema>,

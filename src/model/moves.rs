@@ -83,7 +83,8 @@ impl<'a> Unmatched<'a> {
         let is_default = is_in_default || schema.default.as_ref() == Some(value);
         match value {
             _ if other == Some(value) => {}
-            Value::Object(fields) if !fields.is_empty() => {
+            // A map or a list that is only emptied has neither left nor arrived.
+            Value::Object(fields) if !fields.is_empty() || other.is_some_and(Value::is_object) => {
                 for (key, field) in fields {
                     let Some(schema) = schema.field(key) else { continue };
                     let other = other.and_then(|other| other.get(key));
@@ -93,7 +94,7 @@ impl<'a> Unmatched<'a> {
                     self.visit(field, other, schema, is_default);
                 }
             }
-            Value::Array(items) if !items.is_empty() => {
+            Value::Array(items) if !items.is_empty() || other.is_some_and(Value::is_array) => {
                 for (index, item) in items.iter().enumerate() {
                     self.visit(item, other.and_then(|other| other.get(index)), schema.item(), is_default);
                 }

@@ -51,8 +51,15 @@ pub struct Invocation {
     pub former: Vec<String>,
     pub reads_stdin: bool,
     pub accepted: AcceptedLoss,
-    pub backup: Option<String>,
+    pub store: Option<StoreFlag>,
     pub is_installed: bool,
+}
+
+/// Where the user has asked for values to be saved.
+#[derive(Clone, Debug)]
+pub enum StoreFlag {
+    Backup(String),
+    SaveNamespace(String),
 }
 
 impl Invocation {
@@ -69,8 +76,12 @@ impl Invocation {
         self.cluster.ours(&all.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "))
     }
 
-    pub(super) fn backup_flag(&self) -> String {
-        self.backup.as_ref().map(|file| format!("--backup {}", shell_word(file))).unwrap_or_default()
+    pub(super) fn store_flag(&self) -> String {
+        match &self.store {
+            Some(StoreFlag::Backup(file)) => format!("--backup {}", shell_word(file)),
+            Some(StoreFlag::SaveNamespace(namespace)) => format!("--save-namespace {}", shell_word(namespace)),
+            None => String::new(),
+        }
     }
 }
 
@@ -145,17 +156,10 @@ impl<'a> Commands<'a> {
         self.prepare_with(advice, &[path::acceptance_flags(paths)])
     }
 
-    pub fn keep_copy(&self) -> Fix {
-        match self.invocation.backup {
-            Some(_) => Fix::by_hand("this is accepted, and the backup keeps a copy"),
-            None => self.prepare_with("this is accepted. To keep a copy", &["--backup backup.yaml".to_owned()]),
-        }
-    }
-
     pub fn prepare_with(&self, advice: &str, more: &[String]) -> Fix {
         let wanted = [("--allow-crd-changes", self.edits_crds), ("--repair-references", self.repoints)];
         let flags = wanted.into_iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag.to_owned());
-        let flags: Vec<_> = flags.chain([self.invocation.backup_flag()]).chain(more.to_vec()).collect();
+        let flags: Vec<_> = flags.chain([self.invocation.store_flag()]).chain(more.to_vec()).collect();
         self.with_same_input(advice, self.invocation.again("prepare", &flags))
     }
 

@@ -14,7 +14,7 @@ pub mod table;
 mod words;
 
 pub use assessment::Assessment;
-pub use command::{ClusterFlags, Invocation};
+pub use command::{ClusterFlags, Invocation, StoreFlag};
 pub use words::message;
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Invocation, words};
 use crate::api::{EDIT_ANNOTATION, Phase, Reason, Report};
 use crate::model::crd::Crd;
-use crate::model::remedy;
+use crate::model::remedy::{self, Blocker};
 use crate::model::reply::{ApiError, Kind};
 use crate::model::text::{list, printable, shell_word};
 use crate::model::{path, retire};
@@ -23,18 +23,21 @@ const LONGEST_PATCH: usize = 4000;
 
 pub fn describe(Step { crd, action }: &Step) -> String {
     let what = match action {
+        Action::SaveValues { .. } => "save the values that the upgrade may remove".to_owned(),
         Action::BackUp { versions } => format!("back up every object, as {} shows it", list(versions, 10)),
         Action::Edit { edit, .. } => describe_edit(edit),
-        Action::Trial { .. } => {
-            "dry-run every object, and move storage back if one is refused. What other clients write meanwhile is not checked for loss"
-                .to_owned()
-        }
+        Action::Trial { .. } => "dry-run every object, and move storage back if one is refused".to_owned(),
         Action::ListAsStored { versions } => format!("list {} in storedVersions", list(versions, 10)),
-        Action::Migrate { retire } if retire.is_empty() => "migrate objects and field owners off its old versions".to_owned(),
+        Action::Migrate { retire } if retire.is_empty() => {
+            "migrate objects and field owners off its old versions".to_owned()
+        }
         Action::Migrate { retire } => format!("migrate objects and field owners off {}", list(retire, 10)),
         Action::RepointHelmRelease { release, repoint } => {
             let to = repoint.to.as_deref().unwrap_or_default();
-            format!("repoint the stored Helm release {}/{} from {} to {to}", release.namespace, release.name, repoint.from)
+            format!(
+                "repoint the stored Helm release {}/{} from {} to {to}",
+                release.namespace, release.name, repoint.from
+            )
         }
         Action::RepointOwnerReferences { resources, repoint } => {
             let to = repoint.to.as_deref().unwrap_or_default();
@@ -102,7 +105,7 @@ impl<'a> ByHand<'a> {
         Some(match action {
             Action::Edit { edit, .. } => self.edit(crd?.0, edit, earlier),
             Action::Trial { retire } => self.migrate(name, retire, "--dry-run"),
-            Action::Migrate { retire } => self.migrate(name, retire, &self.invocation.backup_flag()),
+            Action::Migrate { retire } => self.migrate(name, retire, &self.invocation.store_flag()),
             Action::ListAsStored { versions } => {
                 let stored: Vec<_> = versions.iter().chain(&crd?.0.stored_versions).collect();
                 self.patch(name, "--subresource=status --type=merge", &json!({"status": {"storedVersions": stored}}))
@@ -116,7 +119,7 @@ impl<'a> ByHand<'a> {
                     format!("prepare {} --retire {} --repair-references", shell_word(name), shell_word(&repoint.from));
                 self.invocation.cluster.ours(&arguments)
             }
-            Action::BackUp { .. } => return None,
+            Action::SaveValues { .. } | Action::BackUp { .. } => return None,
         })
     }
 
@@ -190,6 +193,10 @@ pub fn stopped(stop: &Stop, is_dry_run: bool) -> String {
         Stop::Failed(cause) => cause.to_string(),
     };
     format!("{}: {why}", if is_dry_run { "would stop" } else { "stopped" })
+}
+
+pub fn not_undone(crds: &BTreeSet<String>, cause: &Blocker) -> String {
+    format!("the storage version of {} may be left moved, as it could not be moved back: {cause}", list(crds, 10))
 }
 
 pub fn dry_run(steps: &[Step]) -> String {

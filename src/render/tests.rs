@@ -146,7 +146,8 @@ fn steps_by_hand() {
     let cluster = [now.0, widget("v1alpha1", "w", json!({"legacy": "x"}))];
     let checked = live(&cluster, &release(&[widgets("v1*").without_legacy("v1").0]), &options, references);
     let repair = RepairOptions { may_edit_crds: false, backs_up: true, repairs_references: true };
-    let invocation = Invocation { accepted: options.accepted, backup: Some("backup.yaml".into()), ..invocation() };
+    let invocation =
+        Invocation { accepted: options.accepted, store: Some(StoreFlag::Backup("backup.yaml".into())), ..invocation() };
 
     let planned = plan::plan(&checked.facts, &checked.findings, repair).unwrap();
 

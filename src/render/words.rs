@@ -90,8 +90,7 @@ pub fn message(finding: &Finding) -> String {
         Cause::LostInConversion => format!("in the conversion, {objects} would lose or change {paths}"),
         Cause::LostInConversionWithConsent { said } => said.clone(),
         Cause::ConversionUntried => {
-            "whether objects would lose values in the conversion webhook cannot be checked before storage moves"
-                .to_owned()
+            "whether the conversion webhook keeps every value can be proven only once storage has moved".to_owned()
         }
         Cause::WebhookDroppedWithMove { from, to } => {
             format!(
@@ -262,7 +261,10 @@ pub fn fix(finding: &Finding, commands: &Commands) -> Fix {
         Cause::Pruned { .. } | Cause::LostInConversion => {
             commands.accept("move the values to fields that stay, or accept their loss", finding)
         }
-        Cause::PrunedWithConsent { .. } | Cause::LostInConversionWithConsent { .. } => commands.keep_copy(),
+        Cause::PrunedWithConsent { is_saved: true, .. } => by_hand("this is accepted, and the values are saved"),
+        Cause::PrunedWithConsent { .. } | Cause::LostInConversionWithConsent { .. } => {
+            commands.prepare_with("this is accepted. To save the values first", &[])
+        }
         Cause::PrunedUnseen { version, refused, .. } if refused.is_empty() => {
             Fix::by_hand(format!("this is accepted. To see what it means, set served: true on {version}"))
         }
@@ -272,9 +274,9 @@ pub fn fix(finding: &Finding, commands: &Commands) -> Fix {
         Cause::FieldsRemoved | Cause::PreferredVersionNarrower { .. } | Cause::RulesTightened { .. } => {
             by_hand("to learn which objects that concerns, add them with --from, or run the check against a cluster")
         }
-        Cause::ConversionUntried => {
-            by_hand("`prepare` tries every object first, and moves storage back if one would lose a value")
-        }
+        Cause::ConversionUntried => by_hand(
+            "`prepare` saves what is at stake, tries every object, and moves storage back if one would lose a value",
+        ),
         Cause::WebhookFails { cause: Some(_), .. } => {
             by_hand("restore the previous operator so that its webhook answers, then migrate, then upgrade")
         }

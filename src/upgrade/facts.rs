@@ -17,6 +17,7 @@ use crate::manifest::{Document, Place};
 use crate::model::crd::Crd;
 use crate::model::object::Identity;
 use crate::model::remedy::Blocker;
+use crate::model::schema::Schema;
 use crate::model::trim::UnverifiedTrim;
 use crate::model::validate::BrokenRule;
 use crate::model::watches::Watches;
@@ -140,7 +141,8 @@ pub struct CrdFacts {
     pub collision: Option<Collision>,
     pub applies: Vec<Apply>,
     pub objects: ObjectFacts,
-    /// A dry run of the migration, where it is due and goes through a conversion webhook.
+    /// A dry run of the migration, where it is due and goes through a conversion webhook. Before a move of storage, it only
+    /// compares the two versions' views.
     pub rehearsal: Option<Fact<Report>>,
     /// Only for a release that should be installed already.
     pub serving: Partial<ServingFault>,
@@ -352,6 +354,8 @@ pub struct Pruning {
     pub preferred: Option<String>,
     /// What the narrower schema lacks, whether or not an object holds it.
     pub at_risk: BTreeSet<String>,
+    /// The narrower schema, if it removes a value that an object holds, even one whose loss blocks nothing.
+    pub removes_values: Option<Schema>,
     pub seen: Seen<Losses>,
 }
 

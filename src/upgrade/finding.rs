@@ -144,6 +144,7 @@ pub enum Cause {
     PrunedWithConsent {
         misfits: BTreeMap<String, String>,
         by_install: bool,
+        is_saved: bool,
         preferred: Option<PreferredVersion>,
     },
     /// `refused` are the paths whose loss is not accepted.

@@ -27,7 +27,7 @@ pub mod testing;
 pub use check::{Checked, check, check_offline};
 pub use execute::Prompt;
 pub use options::{CheckOptions, Ignore, RepairOptions};
-pub use prepare::{Prepared, Stop, prepare};
+pub use prepare::{Prepared, Stop, prepare, undo_moves};
 pub use release::{Origin, Release, Retirement};
 pub use rescue::{Rescued, rescue};
 pub use survey::{Overview, overview, render_context};

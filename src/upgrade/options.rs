@@ -22,6 +22,8 @@ pub struct CheckOptions {
     pub migrates_all: bool,
     /// References will be repaired, also those to a version that went earlier.
     pub repairs_references: bool,
+    /// The values that the install will prune have just been saved.
+    pub has_saved_values: bool,
     pub accepted: AcceptedLoss,
     pub ignored: Vec<Ignore>,
 }

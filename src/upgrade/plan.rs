@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::edit::{self, Edit, Record};
-use super::facts::{CrdFacts, Facts, Refusal};
+use super::edit::{self, Edit, Move, Record};
+use super::facts::{CrdFacts, Facts, Pruning, Refusal, StorageFix, When};
 use super::finding::{Cause, Code, Finding};
 use super::installer::Installer;
-use super::step::{Action, Stage, Step};
+use super::step::{Action, AtStake, Stage, Step};
 use super::{CheckOptions, RepairOptions};
 use crate::api::PRODUCT;
 use crate::model::crd::Crd;
@@ -186,6 +186,8 @@ fn actions(
     if !actions.is_empty() && findings.iter().any(|finding| may_lose(finding, moves_storage)) {
         return Err(NoPlan::MayLose { resource: crd.name().to_owned() });
     }
+    let at_stake = at_stake(crd, &needs, moves_storage);
+    actions.extend((!at_stake.is_empty()).then_some(Action::SaveValues { at_stake }));
     if options.backs_up {
         actions.extend(backup(crd, findings, moves_storage)?);
     }
@@ -211,6 +213,29 @@ pub fn loses_values(finding: &Finding) -> bool {
 }
 
 /// A migration saves each object before it writes it. That is too late for what an edit or the install will prune.
+fn at_stake(crd: &CrdFacts, needs: &Needs, moves_storage: bool) -> Vec<AtStake> {
+    let comes_first = |pruning: &&Pruning| match pruning.when {
+        When::Install => true,
+        When::Migration => moves_storage,
+        When::Unmigrated | When::Unserved => needs.retire.is_none(),
+    };
+    let mut all = Vec::new();
+    for pruning in crd.objects.prunings.iter().filter(comes_first) {
+        let pruned = |schema| AtStake::Pruned { version: pruning.version.clone(), schema };
+        all.extend(pruning.removes_values.clone().map(pruned).filter(|stake| !all.contains(stake)));
+    }
+    if let StorageFix::Move(Move { from, to, was_served }) = crd.storage_fix.clone()
+        && moves_storage
+        && crd.now.webhook.is_some()
+        && !crd.objects.are_none()
+    {
+        let shown_at = crd.full_views.first().cloned().unwrap_or(from);
+        all.push(if was_served { AtStake::Converted { to } } else { AtStake::Everything { version: shown_at } });
+    }
+    all
+}
+
+/// Whole objects go to the backup ahead of the migration too.
 fn backup(crd: &CrdFacts, findings: &[&Finding], moves_storage: bool) -> Result<Option<Action>, NoPlan> {
     let mut is_needed = moves_storage;
     for finding in findings {

@@ -1,5 +1,7 @@
 //! Check, plan, execute, and check again.
 
+use std::collections::BTreeSet;
+
 use super::check::{complete, whole};
 use super::execute::{Executed, Executor};
 use super::finding::{Cause, Finding};
@@ -85,7 +87,7 @@ pub async fn prepare(
         prompt.confirm(&losses, &permitted).await?;
     }
     let Executed { reports, undone, failure } = executor.run(&permitted).await?;
-    let unforced = CheckOptions { migrates_all: false, ..check_options.clone() };
+    let unforced = CheckOptions { migrates_all: false, has_saved_values: true, ..check_options.clone() };
     let mut again = whole(&Survey::with_engine(engine, release, &unforced).await?).await?;
     let (steps, stopped) = match undone {
         Some(undone) => {
@@ -97,6 +99,12 @@ pub async fn prepare(
     };
     let stopped = stopped.or(failure.map(Stop::Failed)).or(lacks_leave);
     Ok(Prepared { checked: again, before: Some(checked), steps, reports, stopped })
+}
+
+/// For a run that ended between a move of storage and its migration. A CRD whose objects are being rewritten stays as it is.
+pub async fn undo_moves(engine: &Engine, crds: &BTreeSet<String>, prompt: &impl Prompt) -> Result<(), Blocker> {
+    let executor = Executor { engine, options: &Options::default(), may_edit_crds: true, prompt };
+    executor.undo_moves(&crds.iter().map(String::as_str).collect()).await.map(drop)
 }
 
 fn stuck(reports: &[Report]) -> Option<String> {

@@ -7,6 +7,7 @@ use super::finding::Repoint;
 use super::installer::Installer;
 use super::membership::ReleaseOwner;
 use crate::cluster::helm::Location;
+use crate::model::schema::Schema;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
@@ -16,6 +17,10 @@ pub struct Step {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
+    /// Saves the values that a move of storage, or the install, may remove.
+    SaveValues {
+        at_stake: Vec<AtStake>,
+    },
     /// Saves every object, as each of these versions shows it.
     BackUp {
         versions: BTreeSet<String>,
@@ -55,6 +60,16 @@ pub enum Action {
     },
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub enum AtStake {
+    /// What this live version shows, and the schema has no place for.
+    Pruned { version: String, schema: Schema },
+    /// What the conversion webhook does not carry over to this served version.
+    Converted { to: String },
+    /// All that this version shows, as storage moves to an unserved one that nothing can be compared with.
+    Everything { version: String },
+}
+
 /// The order of a plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
@@ -75,7 +90,7 @@ impl Step {
 
     pub fn stage(&self) -> Stage {
         match &self.action {
-            Action::BackUp { .. } => Stage::Backups,
+            Action::SaveValues { .. } | Action::BackUp { .. } => Stage::Backups,
             Action::Edit { edit: Edit::MoveStorage(_) | Edit::MoveBack(_), .. } => Stage::Moves,
             Action::Trial { .. } => Stage::Trials,
             Action::Edit { edit: Edit::AddVersion(entry), .. } if entry["storage"] == true => Stage::EditsForMigration,

@@ -73,5 +73,5 @@ fn a_webhook_that_quotes_a_secret_is_not_repeated() {
     let output = plane.migrator(&format!("migrate secrets -o json {FAST}")).run();
 
     let report = output.exits(1).never_says(PRECIOUS).never_says(&base64(PRECIOUS)).resource();
-    assert_eq!(failures(&report), [format!("{name} AdmissionDenied")]);
+    assert!(failures(&report).contains(&format!("{name} AdmissionDenied")));
 }

@@ -7,3 +7,4 @@ mod controller;
 mod controller_fixture;
 mod fixture;
 mod restore;
+mod trial;

@@ -80,6 +80,7 @@ fn check_foretells_that_a_zero_and_an_unreadable_status_block_the_migration() {
     let release = Release::without(&widgets, OLD);
 
     release.check("").exits(1).has("blocker", "DataLoss", &["status.cloudId", "not served"]);
+    widgets.migrate("").exits(1).says("status.cloudId");
     release.prepare("--allow-data-loss=status.cloudId").passes();
 }
 

@@ -30,7 +30,7 @@ pub struct Backup {
     file: File,
     appending: Mutex<()>,
     hasher: RandomState,
-    /// For the digest of each uid that this run has saved, the digest of the values at stake.
+    /// For the digest of each object and view that this run has saved, the digest of the values at stake.
     saved: Mutex<HashMap<u64, u64>>,
 }
 
@@ -54,15 +54,19 @@ impl Backup {
             .await
     }
 
-    /// One sync serves them all. An object is saved again only with other values at stake.
+    /// One sync serves them all. An object is saved again only with other values at stake, or for another version's view.
     async fn append(self: &Arc<Self>, mut objects: Vec<(Value, Option<Vec<SavedObject>>)>) -> Result<(), Blocker> {
         let mut digests = Vec::new();
         objects.retain(|(object, records)| {
             let values = records.iter().flatten().flat_map(|record| &record.values);
             let values: Vec<_> = values.map(|saved| (&saved.path, &saved.value)).collect();
-            let (uid, digest) = (self.hasher.hash_one(&object["metadata"]["uid"]), self.hasher.hash_one(&values));
-            let is_new = lock(&self.saved).get(&uid).is_none_or(|saved| !values.is_empty() && *saved != digest);
-            digests.extend(is_new.then_some((uid, digest)));
+            let (uid, digest) = (&object["metadata"]["uid"], self.hasher.hash_one(&values));
+            let (any_view, this_view) = (self.hasher.hash_one(uid), self.hasher.hash_one((uid, &object["apiVersion"])));
+            let is_new = match lock(&self.saved).get(if records.is_some() { &any_view } else { &this_view }) {
+                Some(saved) => !values.is_empty() && *saved != digest,
+                None => true,
+            };
+            digests.extend([(any_view, digest), (this_view, digest)].into_iter().filter(|_| is_new));
             is_new
         });
         if objects.is_empty() {

@@ -12,7 +12,7 @@ pub use secrets::exported;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use crate::api::{PRODUCT, Reason};
+use crate::api::{PRODUCT, Reason, SavedValues};
 use crate::cluster::Cluster;
 use crate::model::remedy::Blocker;
 use crate::model::saved::index::SavedIndex;
@@ -91,6 +91,10 @@ impl Store {
             Self::Secrets { namespace } => format!("Secrets of the namespace {namespace}"),
             Self::Backup(backup) => backup.path().display().to_string(),
         }
+    }
+
+    pub fn saved_values(&self, cluster: &Cluster, target: &Target, objects: u64) -> SavedValues {
+        SavedValues { objects, place: self.describe(cluster, target), restore: self.restore_command(cluster, target) }
     }
 
     /// The command that puts back what is saved here.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::location::{self, ItemKey, Location, PathStep};
 use super::{SavedValue, ValueState};
@@ -27,6 +27,11 @@ pub fn to_save(before: View, after: &Value, found: &Differences, accepted: &Acce
         gone.iter().any(|gone| path::overlaps(gone, &at))
     });
     values
+}
+
+/// For an object that may lose any value outside its metadata.
+pub fn everything(before: View) -> Vec<SavedValue> {
+    removed(before, &json!({"metadata": before.value["metadata"]}))
 }
 
 /// Every value that is no longer at its path, whether or not it has moved to another.

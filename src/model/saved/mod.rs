@@ -8,7 +8,7 @@ pub mod index;
 pub mod location;
 pub mod put_back;
 
-pub use diff::{removed, to_save};
+pub use diff::{everything, removed, to_save};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;

@@ -1,11 +1,11 @@
 //! Takes steps, one file a kind. Each reads what it changes afresh, so that it can be taken again after a kill.
 
-mod backup;
 pub mod edit;
 mod helm_objects;
 mod helm_release;
 mod helm_witnesses;
 mod owner_references;
+mod save;
 mod stored_versions;
 
 use std::collections::BTreeSet;
@@ -14,7 +14,7 @@ use self::edit::Live;
 use super::finding::Finding;
 use super::plan;
 use super::step::{Action, Stage, Step};
-use crate::api::{Phase, Report};
+use crate::api::{Phase, Report, SavedValues};
 use crate::cluster::helm::Location;
 use crate::convert::Webhooks;
 use crate::migrate::save::Store;
@@ -35,6 +35,9 @@ pub trait Prompt {
 
     /// Tells of a step as it is taken.
     fn announce(&self, step: &Step);
+
+    /// Tells where values of this CRD have been saved, ahead of any migration.
+    fn announce_saved(&self, crd: &str, saved: &SavedValues);
 }
 
 pub struct Executor<'a, P> {
@@ -137,7 +140,12 @@ impl<P: Prompt> Executor<'_, P> {
                 repair.run(resources, &migrated.collect()).await
             }
             _ if dry_run => Ok(()),
-            Action::BackUp { versions } => backup::save(cluster, name, versions, backup).await,
+            Action::SaveValues { at_stake } => {
+                let saved = save::values(self.engine, name, at_stake, self.options).await?;
+                saved.iter().for_each(|saved| self.prompt.announce_saved(name, saved));
+                Ok(())
+            }
+            Action::BackUp { versions } => save::whole(cluster, name, versions, backup).await,
             Action::ListAsStored { versions } => stored_versions::add(cluster, name, versions).await,
             Action::HandBack { installer, contested } => {
                 edit::finish(cluster, name, installer.as_ref(), contested).await
@@ -154,6 +162,7 @@ impl<P: Prompt> Executor<'_, P> {
             let crd = Live::require(&self.engine.cluster, &step.crd).await?.crd;
             let options = Options {
                 dry_run,
+                is_trial: step.stage() == Stage::Trials,
                 retire: retire.clone(),
                 after_own_edit: crd.is_being_edited,
                 ..self.options.clone()
@@ -166,15 +175,12 @@ impl<P: Prompt> Executor<'_, P> {
     /// Dry-runs every object of the CRDs whose storage has moved. If one is refused, all the moves are undone.
     async fn try_moves(&self, trials: &[&Step]) -> Result<Option<Executed>, Blocker> {
         trials.iter().for_each(|step| self.prompt.announce(step));
-        let rehearsals = self.migrations(trials, true).await?;
-        let mut reports = self.prompt.migrate(rehearsals.clone()).await;
+        let mut reports = self.prompt.migrate(self.migrations(trials, true).await?).await;
         reports.retain(|report| report.phase.is_stuck());
-        let consent = if reports.is_empty() { self.prompt.confirm_loss(&rehearsals).await } else { Ok(()) };
-        if reports.is_empty() && consent.is_ok() {
+        if reports.is_empty() {
             return Ok(None);
         }
         let undone = self.undo_moves(&trials.iter().map(|step| step.crd.as_str()).collect()).await?;
-        consent?;
         for report in &mut reports {
             let live = Live::require(&self.engine.cluster, &report.name).await?.crd;
             (report.storage_version, report.stored_versions) = (Some(live.storage_version), live.stored_versions);

@@ -20,8 +20,9 @@ pub fn judge(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     };
     let prunings: Vec<_> = crd.objects.prunings.iter().filter(comes_about).collect();
     let (by_kubectl, by_storage): (Vec<_>, Vec<_>) = prunings.iter().partition(|pruning| pruning.preferred.is_some());
-    let mut findings = seen(crd, &by_storage);
-    findings.extend(seen(crd, &by_kubectl));
+    let is_saved = facts.options.has_saved_values;
+    let mut findings = seen(crd, &by_storage, is_saved);
+    findings.extend(seen(crd, &by_kubectl, is_saved));
     findings.extend(unseen(crd, &prunings, facts));
     findings.extend(crd.objects.prunings.iter().filter_map(|pruning| schema_cut(crd, pruning)));
     findings.extend(through_webhook(crd, migrates));
@@ -41,7 +42,7 @@ fn is_cleared_by_owners(crd: &CrdFacts, pruning: &Pruning) -> bool {
 }
 
 /// The same objects show through each version, so all that was seen makes one finding, and one more for what is accepted.
-fn seen(crd: &CrdFacts, prunings: &[&Pruning]) -> Vec<Finding> {
+fn seen(crd: &CrdFacts, prunings: &[&Pruning], is_saved: bool) -> Vec<Finding> {
     let (mut refused, mut accepted) = (Loss::default(), Loss::default());
     let mut by_install = false;
     for pruning in prunings {
@@ -60,7 +61,12 @@ fn seen(crd: &CrdFacts, prunings: &[&Pruning]) -> Vec<Finding> {
     });
     let causes = [
         Cause::Pruned { roots: refused.roots.clone(), misfits: refused.misfits.clone(), preferred: preferred.clone() },
-        Cause::PrunedWithConsent { misfits: accepted.misfits.clone(), by_install, preferred },
+        Cause::PrunedWithConsent {
+            misfits: accepted.misfits.clone(),
+            by_install,
+            is_saved: is_saved && by_install,
+            preferred,
+        },
     ];
     let finding = |(cause, loss): (Cause, Loss)| {
         let paths = loss.paths.into_iter().chain(loss.misfits.into_keys());
@@ -146,6 +152,9 @@ fn through_webhook(crd: &CrdFacts, migrates: bool) -> Vec<Finding> {
         Some(Ok(report)) => findings.extend(lost_in_conversion(report).or_else(|| rehearsed(report))),
         Some(Err(gap)) => findings.push(unchecked(gap)),
         None => {}
+    }
+    if findings.iter().any(|finding| finding.cause == Cause::LostInConversion) {
+        findings.retain(|finding| finding.cause != Cause::ConversionUntried);
     }
     findings
 }

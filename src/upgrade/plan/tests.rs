@@ -168,8 +168,37 @@ fn the_order_of_a_move() {
     let steps = planned(&lossy_move(accepting(), |_| {}), ALL).unwrap();
 
     let stages: Vec<_> = steps.iter().map(Step::stage).collect();
-    assert_eq!(stages, [Stage::Backups, Stage::Moves, Stage::Trials, Stage::Migrations, Stage::HandingBack]);
-    assert_eq!(permitted(&steps, false), steps[..1]);
+    let saves = [Stage::Backups; 2];
+    assert_eq!(stages, [&saves[..], &[Stage::Moves, Stage::Trials, Stage::Migrations, Stage::HandingBack]].concat());
+    assert_eq!(permitted(&steps, false), steps[..2]);
+}
+
+#[test]
+fn values_are_saved_ahead_only_where_a_migration_would_come_too_late() {
+    let (old, narrow) = (|| widgets("v1alpha1* v1").storing("v1alpha1"), || widgets("v1*").without_legacy("v1"));
+    let moved = || widgets("v1alpha1 v1*").storing("v1alpha1 v1");
+    let cases = [
+        ("a move prunes", old().without_legacy("v1"), narrow(), json!({"legacy": "x"}), vec!["pruned v1alpha1"]),
+        ("no object holds the field", old().without_legacy("v1"), narrow(), json!({}), vec![]),
+        ("storage has moved already", moved().without_legacy("v1"), narrow(), json!({"legacy": "x"}), vec![]),
+        ("the install prunes", widgets("v1*").storing("v1"), narrow(), json!({"legacy": "x"}), vec!["pruned v1"]),
+        ("a webhook converts", old().with_webhook(), widgets("v1*"), json!({}), vec!["converted to v1"]),
+    ];
+    for (case, now, next, spec, expected) in cases {
+        let object = widget(now.0["spec"]["versions"][0]["name"].as_str().unwrap(), "w", spec);
+        let checked = live(&[now.0, object], &release(&[next.0]), &accepting(), |_| {});
+        let steps = planned(&checked, RepairOptions { backs_up: false, ..ALL }).unwrap();
+        let at_stake = steps.iter().flat_map(|step| match &step.action {
+            Action::SaveValues { at_stake } => &at_stake[..],
+            _ => &[],
+        });
+        let described = at_stake.map(|stake| match stake {
+            AtStake::Pruned { version, .. } => format!("pruned {version}"),
+            AtStake::Converted { to } => format!("converted to {to}"),
+            AtStake::Everything { version } => format!("all of {version}"),
+        });
+        assert_eq!(Vec::from_iter(described), expected, "{case}");
+    }
 }
 
 #[test]

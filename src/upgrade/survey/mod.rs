@@ -28,12 +28,14 @@ use tokio::sync::OnceCell;
 
 use self::change::Subject;
 use self::crds::LiveCrds;
+use super::edit::Move;
 use super::facts::{CrdFacts, Dependents, Fact, Facts, Gap, Partial, Server, StorageFix};
 use super::release::ReleaseCrd;
 use super::{CheckOptions, Release};
 use crate::api::{Reason, Report};
 use crate::cluster::{Cluster, Servers};
 use crate::migrate::{Engine, Options, Reporter};
+use crate::model::crd::Definition;
 use crate::model::remedy::Blocker;
 use crate::model::reply::{ApiError, Kind};
 use crate::model::target::Target;
@@ -122,7 +124,7 @@ impl<'a> Survey<'a> {
             let ratchets = validate::server_ratchets(self.cluster.git_version());
             let views = views::of(change, &facts.storage_fix, self.options, ratchets);
             facts.objects = objects::survey(self.cluster, &facts, views).await?;
-            facts.rehearsal = self.rehearse(&facts).await?;
+            facts.rehearsal = self.rehearse(&facts, &change.now).await?;
         }
         if self.options.installed {
             facts.serving = serving::survey(self.cluster, &facts, &subject.live).await?;
@@ -130,8 +132,8 @@ impl<'a> Survey<'a> {
         Ok(facts)
     }
 
-    /// What a conversion webhook loses shows only in a dry run of the migration.
-    async fn rehearse(&self, crd: &CrdFacts) -> Result<Option<Fact<Report>>, Blocker> {
+    /// What a conversion webhook loses shows only in a dry run of the migration or, before storage moves, in the two views.
+    async fn rehearse(&self, crd: &CrdFacts, now: &Definition) -> Result<Option<Fact<Report>>, Blocker> {
         let census = match &crd.objects.census {
             _ if !converts_by_webhook(crd, self.options) => return Ok(None),
             Ok(census) if census.count == 0 || census.conversion_fails => return Ok(None),
@@ -146,6 +148,12 @@ impl<'a> Survey<'a> {
             Ok(engine) => engine,
             Err(error) => return Ok(Some(Err(dry_run_gap(error)?))),
         };
+        if let StorageFix::Move(step) = &crd.storage_fix {
+            return match engine.look_before_move(now.clone(), &step.to, &options).await {
+                Ok(report) => Ok(Some(Ok(report))),
+                Err(cause) => Ok(Some(Err(gap(cause)?))),
+            };
+        }
         let report =
             engine.migrate(&Target::Custom(crd.now.clone().into()), &options, &Reporter::default()).await.report;
         if let (true, Some(reason), Some(message)) = (report.phase.is_stuck(), report.reason, &report.message) {
@@ -175,9 +183,11 @@ impl<'a> Survey<'a> {
     }
 }
 
-/// Whether a migration is due that needs no edit first, and goes through a webhook.
+/// Whether a migration is due that goes through a webhook, to a version that can be read.
 fn converts_by_webhook(crd: &CrdFacts, options: &CheckOptions) -> bool {
-    crd.now.webhook.is_some() && crd.storage_fix == StorageFix::NotNeeded && crd.needs_migration(options)
+    let can_be_read =
+        matches!(crd.storage_fix, StorageFix::NotNeeded | StorageFix::Move(Move { was_served: true, .. }));
+    crd.now.webhook.is_some() && can_be_read && crd.needs_migration(options)
 }
 
 /// A dry run takes the right to write, which nobody should have to grant for a check.

@@ -33,6 +33,7 @@ struct PruningCheck<'a> {
     narrowing: Narrowing<'a>,
     accepted: &'a AcceptedLoss,
     losses: Losses,
+    removes_values: bool,
 }
 
 struct RuleCheck<'a> {
@@ -51,7 +52,7 @@ pub fn of<'a>(change: &'a Change, fix: &StorageFix, options: &'a CheckOptions, r
     let (mut views, accepted) = (Views::default(), &options.accepted);
     for narrowing in prunings::of(change, fix) {
         let view = views.by_version.entry(narrowing.version.to_owned()).or_default();
-        view.prunings.push(PruningCheck { narrowing, accepted, losses: Losses::default() });
+        view.prunings.push(PruningCheck { narrowing, accepted, losses: Losses::default(), removes_values: false });
     }
     let (now, next) = (&change.now.crd, &change.next.crd);
     // Clients of a version that goes will have to pass the rules of one that stays.
@@ -118,7 +119,7 @@ impl View<'_> {
                 Seen::Unknown(gap) => Seen::Unknown(gap.clone()),
             }
         }
-        for PruningCheck { narrowing, losses, .. } in self.prunings {
+        for PruningCheck { narrowing, losses, removes_values, .. } in self.prunings {
             let (when, preferred) = (narrowing.when, narrowing.preferred.map(|it| it.version.to_owned()));
             // A field of status blocks nothing, unless a migration would prune it and cannot read it to save it first. A
             // linter tells of it too.
@@ -130,6 +131,7 @@ impl View<'_> {
                 when,
                 preferred,
                 at_risk,
+                removes_values: removes_values.then(|| narrowing.to.clone()),
                 seen: with(seen, losses),
             });
         }
@@ -145,7 +147,9 @@ impl PruningCheck<'_> {
         let Narrowing { from, to, .. } = self.narrowing;
         let value = self.narrowing.at_stake(&object.value);
         let stored = to.stored(&value);
-        let lost = loss::compare(loss::View { value: &value, schema: from }, &stored, Through::Pruning).lost;
+        let found = loss::compare(loss::View { value: &value, schema: from }, &stored, Through::Pruning);
+        self.removes_values |= found.removed().next().is_some();
+        let lost = found.lost;
         let misfit = to.violation(&stored).filter(|rule| !path::is_within(&rule.path(), "status"));
         let misfit = if misfit.is_some() && self.narrowing.was_fit(&value) { misfit } else { None };
         for (is_accepted, loss) in [(false, &mut self.losses.refused), (true, &mut self.losses.accepted)] {
