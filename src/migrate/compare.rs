@@ -159,8 +159,15 @@ impl Comparison<'_> {
     fn values_to_save(&self, check: &LossCheck, version: &str, view: &Object, after: &Value) -> Vec<SavedValue> {
         let before = View { value: &view.value, schema: self.route.definition.schema(version) };
         match check {
-            LossCheck::Checked(found) | LossCheck::CheckedOneWay(found, _) | LossCheck::Undecided(found) => {
+            LossCheck::Checked(found) | LossCheck::Undecided(found) => {
                 saved::to_save(before, after, found, &self.options.accepted)
+            }
+            // A value that seems to have moved may be lost, and another equal to it by chance.
+            LossCheck::CheckedOneWay(found, _) => {
+                let values = saved::to_save(before, after, found, &self.options.accepted);
+                let mut moved = saved::removed(before, after);
+                moved.retain(|moved| values.iter().all(|value| value.path != moved.path));
+                [values, moved].concat()
             }
             LossCheck::Unchecked(_) => saved::everything(before),
         }

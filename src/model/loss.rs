@@ -455,6 +455,7 @@ mod tests {
         let old = json!({"spec": {"a": 1, "b": "x,y"}});
         for (new, may_hide) in [
             (json!({"spec": {"a": 1}}), false),
+            (json!({"spec": {}}), false),
             (json!({"spec": {"c": 1, "tier": "basic"}}), false),
             (json!({"spec": {"a": 1, "c": ["x", "y"]}}), true),
             (json!({"spec": {"a": 1, "b": "x"}}), true),

@@ -63,6 +63,7 @@ pub fn migrate_words(flags: &str) -> String {
 
 pub struct Migration {
     pub usage: Usage,
+    pub stdout: String,
     pub rate: f64,
     pub requests_each: f64,
     pub server_cpu_ms_each: f64,
@@ -72,13 +73,13 @@ pub fn product(fleet: &Fleet, account: &Account, flags: &str) -> Migration {
     fleet.make_stale();
     let (objects, server) = (fleet.objects() as f64, fleet.plane.server_pid());
     let (requests_before, cpu_before) = (account.dispatched(), system::cpu_seconds(server));
-    let (usage, _) = measure(account, &migrate_words(flags));
+    let (usage, stdout) = measure(account, &migrate_words(flags));
     let server_cpu_ms_each = (system::cpu_seconds(server) - cpu_before) * 1000.0 / objects;
     let requests_each = (account.dispatched() - requests_before) / objects;
     assert!(requests_each >= 1.0, "the FlowSchema has missed some requests");
     fleet.assert_reencoded();
     fleet.assert_trimmed();
-    Migration { rate: objects / usage.seconds, usage, requests_each, server_cpu_ms_each }
+    Migration { rate: objects / usage.seconds, usage, stdout, requests_each, server_cpu_ms_each }
 }
 
 pub struct Loop {

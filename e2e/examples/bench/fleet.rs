@@ -57,6 +57,8 @@ pub fn warm_up(plane: &Plane, crds: &[Crd]) {
 pub struct Fleet {
     pub plane: Plane,
     pub crds: Vec<Crd>,
+    /// Whether the objects have `status.phase`.
+    pub has_status: bool,
     objects_each: usize,
     object_bytes: usize,
 }
@@ -65,7 +67,7 @@ impl Fleet {
     pub fn install(plane: Plane, crds: Vec<Crd>, objects_each: usize, object_bytes: usize) -> Self {
         install(plane.api(), &crds);
         (0..3).for_each(|index| plane.api().ensure_namespace(&Widgets::namespace(index)));
-        Self { plane, crds, objects_each, object_bytes }
+        Self { plane, crds, has_status: true, objects_each, object_bytes }
     }
 
     /// One CRD, on a control plane of its own.
@@ -140,6 +142,9 @@ impl Fleet {
 
     fn stored_form(&self, version: &str, index: usize) -> String {
         let mut object = stored_object(self.crd_of(index), version, index);
+        if !self.has_status {
+            object["status"] = json!({});
+        }
         let padding = self.object_bytes.saturating_sub(object.to_string().len());
         object["spec"]["note"] = "n".repeat(padding).into();
         object.to_string()

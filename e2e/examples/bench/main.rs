@@ -11,6 +11,7 @@ mod fleet;
 mod memory;
 mod neighbour;
 mod report;
+mod saving;
 mod settings;
 mod speed;
 mod system;
@@ -29,11 +30,12 @@ struct Case {
 }
 
 /// In the order of a run. The last two share a control plane, which `survey` fills step by step.
-const CASES: [Case; 14] = [
+const CASES: [Case; 15] = [
     Case { name: "loopback", title: "etcd on loopback", run: speed::loopback },
     Case { name: "delayed", title: "etcd's replies delayed 10 ms", run: speed::delayed },
     Case { name: "webhook", title: "With a webhook that moves a value", run: speed::webhook },
     Case { name: "webhook-in-place", title: "With a webhook that moves nothing", run: speed::webhook_in_place },
+    Case { name: "saving", title: "When every object loses a value", run: saving::saving },
     Case { name: "recipe", title: "Small CRDs, beside the bare recipe", run: speed::recipe },
     Case { name: "many-crds", title: "Many CRDs of 5 objects each", run: speed::many_crds },
     Case { name: "large", title: "Objects of 1 MiB", run: memory::large },

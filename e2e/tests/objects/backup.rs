@@ -1,4 +1,4 @@
-//! `--backup`, and the steps of docs/restore.md.
+//! `--backup`, and the way back from it.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -212,30 +212,32 @@ fn after_a_loss(folder: &Scratch) -> Widgets {
     widgets
 }
 
+fn restore(widgets: &Widgets, folder: &Scratch) -> Output {
+    widgets.plane.migrator(&format!("restore {} --from", widgets.name)).arg(folder.join(FILE)).run()
+}
+
 #[test]
-fn the_documented_steps_restore_a_lost_value_exactly() {
+fn after_the_documented_rollback_a_lost_value_is_restored_exactly() {
     let folder = Scratch::new();
     let widgets = after_a_loss(&folder);
     let bystander = widgets.record(0);
 
-    follow("1. Find the value", &widgets, &folder);
-    follow("3. Write it back", &widgets, &folder);
-    assert_eq!(stored_spec(&widgets, 1), json!({"size": 2}), "step 2 is needless");
-    follow("2. Give it a place", &widgets, &folder);
-    wait_until("step 3 to print the value", || follow("3. Write it back", &widgets, &folder).mentions("numbers"));
+    restore(&widgets, &folder).exits(1).says("NoPlace");
+    follow("Give it a place", &widgets, &folder);
+    restore(&widgets, &folder).success();
 
     assert_eq!(stored_spec(&widgets, 1), json!({"size": 2, "legacy": awkward()}));
     assert_eq!(widgets.record(0), bystander);
 }
 
 #[test]
-fn the_backup_can_be_read_after_the_old_version_is_gone() {
+fn kubectl_reads_the_backup_exactly_after_the_old_version_is_gone() {
     let folder = Scratch::new();
     let widgets = after_a_loss(&folder);
     widgets.remove(OLD);
 
-    follow("1. Find the value", &widgets, &folder);
+    let read = widgets.plane.kubectl("patch --local --type merge -p {} -f").arg(folder.join(FILE));
+    let values = read.arg("--output=jsonpath={.spec.legacy}").run().success().stdout;
 
-    let spec: Value = serde_json::from_slice(&fs::read(folder.join("spec.json")).unwrap()).unwrap();
-    assert_eq!(spec["legacy"], awkward());
+    assert_eq!(serde_json::from_str::<Value>(&values).unwrap(), awkward());
 }
