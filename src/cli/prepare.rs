@@ -51,8 +51,9 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
         if prepared.is_err() {
             // Storage stays moved only for a migration. The time may be up already, but a second signal still ends this.
             let (moved, mut cutoff) = (session.on_trial(), Cutoff::new(Some(TIME_TO_UNDO))?);
-            if let Err(cause) = cutoff.race(upgrade::undo_moves(&engine, &moved, &session)).await.flatten() {
-                global.note(&steps::not_undone(&moved, &cause));
+            match cutoff.race(upgrade::undo_moves(&engine, &moved, &session)).await.flatten() {
+                Ok(unfinished) => unfinished.iter().for_each(|crd| global.note(&steps::left_moved(crd))),
+                Err(cause) => global.note(&steps::not_undone(&moved, &cause)),
             }
         }
         Ok(args.outcome(prepared?, repair, &invocation.on(global.member_name())))

@@ -8,11 +8,12 @@ use super::output::{self, Format};
 use super::signal::Cutoff;
 use super::targets::TargetArgs;
 use crate::migrate::Options;
+use crate::migrate::save::{Saver, ToSave};
 use crate::model::path::AcceptedLoss;
-use crate::model::saved::Parsed;
+use crate::model::saved::{Parsed, SavedObject};
 use crate::model::text;
 use crate::render::restore::{self as render, ResourceResult};
-use crate::repair::{self, RestoreFilter, SavedInput};
+use crate::repair::{self, Restoration, RestoreFilter, SavedInput};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,36 +66,47 @@ async fn restore(global: &Global, args: &Args) -> Result<Vec<ResourceResult>, Er
         name: args.name.clone(),
         paths: AcceptedLoss::new(&args.paths),
     };
-    let (mut results, mut places) = (Vec::new(), Vec::new());
+    let (mut results, mut places, mut has_unusable_records) = (Vec::new(), Vec::new(), false);
     if let Some((input, file)) = from.as_ref().zip(args.from.as_ref()) {
         places.push(file.display().to_string());
         check_damage(&input.parsed, &places[0])?;
     }
     for target in args.targets.resolve(&engine).await? {
-        let read;
-        let input = match &from {
-            Some(input) => input,
-            None => {
-                read = SavedInput { parsed: options.store.read(&engine.cluster, &target).await?, copies: Vec::new() };
-                places.push(options.store.describe(&engine.cluster, &target));
-                check_damage(&read.parsed, places.last().map_or("", String::as_str))?;
-                &read
-            }
-        };
-        let values = repair::restore(&engine, &target, input, &filter, &options).await?;
+        let (cluster, store, read) = (&engine.cluster, &options.store, &mut SavedInput::default());
+        if from.is_none() {
+            read.parsed = store.read(cluster, &target).await?;
+            places.push(store.describe(cluster, &target));
+        }
+        let (input, place) = (from.as_ref().unwrap_or(read), places.last().cloned().unwrap_or_default());
+        check_damage(&read.parsed, &place)?;
+        let is_of_another = |record: &SavedObject| record.resource != target.name();
+        has_unusable_records |= input.parsed.torn > 0 || input.parsed.objects.iter().any(is_of_another);
+        let Restoration { values, records } = repair::restore(&engine, &target, input, &filter, &options).await?;
+        if from.is_none()
+            && !args.dry_run
+            && let Err(cause) = Saver::new(cluster, store, &target).save(vec![ToSave { records, whole: None }]).await
+        {
+            output::note(&format!("warning: a later restore will put the same values back again, as {cause}"));
+        }
         if !values.is_empty() {
             let storage_version = target.crd().map(|crd| crd.storage_version.clone());
-            results.push(ResourceResult { name: target.name(), storage_version, values });
+            results.push(ResourceResult { name: target.name(), storage_version, place, values });
         }
     }
     if results.is_empty() {
         places.dedup();
-        let hint = if args.from.is_none() && args.save.namespace().is_none() {
-            ". For what the controller has saved, add --save-namespace storage-migrator-saved"
+        let nothing = format!("no saved value was found to put back, in {}", text::list(places, 3));
+        if filter.is_given() {
+            return Err(Error::Usage(format!("{nothing}. Check --namespace, --name and --path")));
+        } else if has_unusable_records {
+            return Err(Error::Usage(format!("{nothing}. What is there is damaged, or is of another resource")));
+        } else if args.from.is_none() && args.save.namespace().is_none() {
+            output::note(&format!(
+                "{nothing}. For what the controller has saved, add --save-namespace storage-migrator-saved"
+            ));
         } else {
-            ""
-        };
-        output::note(&format!("No saved value was found to put back, in {}{hint}.", text::list(places, 3)));
+            output::note(&nothing);
+        }
     }
     Ok(results)
 }
@@ -108,7 +120,7 @@ fn check_damage(parsed: &Parsed, place: &str) -> Result<(), Error> {
     if parsed.torn > 0 {
         let records = text::count(parsed.torn as u64, "incomplete record");
         output::note(&format!(
-            "warning: passing over {records} in {place}. If a crash left that, its object had not been written yet"
+            "warning: passing over {records} in {place}. A crash leaves one only before its object is written. If this is a copy, use the original"
         ));
     }
     Ok(())

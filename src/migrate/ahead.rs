@@ -34,8 +34,9 @@ impl Engine {
         // We hold the sender, so the channel cannot close.
         let _ = progress.subscribe().wait_for(|progress| progress.report.phase == Phase::Waiting).await;
         let mut pause = FIRST_PAUSE;
-        while !options.dry_run {
-            let Ok((route, _)) = plan_route(snapshot, options).await else { break };
+        while !options.dry_run
+            && let Ok((route, _)) = plan_route(snapshot, options).await
+        {
             let found = Reporter::default();
             let pass = Pass::custom(self, &route, options, &found);
             let ending = self.turns.run(|| found.borrow().seen, pass.look_ahead()).await;

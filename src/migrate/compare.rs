@@ -1,6 +1,7 @@
 //! Learns, before an object is written, what the write would lose.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -59,6 +60,8 @@ impl Comparison<'_> {
             Ok(accepted) => notes.add(Reason::LossUnchecked, accepted.iter().map(|at| unserved(at))),
             Err(unseen) => blocker = Some(unseen),
         }
+        let counts = LazyLock::new(|| saved::count_values(&self.object.value));
+        let equal_values = |value: &Value| counts.get(value).copied().unwrap_or(0);
         let mut records = Vec::new();
         let mut views: Vec<(&str, Object)> = Vec::new();
         for source in self.route.sources.iter().filter(|source| self.options.needs_view(source)) {
@@ -66,7 +69,10 @@ impl Comparison<'_> {
             let endpoint = Endpoint::custom(self.cluster, self.route.crd(), name);
             let Some(view) = self.view(&endpoint, listed).await? else { continue };
             let (check, after) = self.check(source, &endpoint, &view).await?;
-            let values = self.values_to_save(&check, name, &view, &after);
+            let mut values = self.values_to_save(&check, name, &view, &after);
+            for value in values.iter_mut().filter(|value| value.state == ValueState::AtRisk) {
+                value.equal_values = equal_values(&value.value);
+            }
             if !values.is_empty() {
                 records.push(SavedObject::new(&self.route.crd().name, name, &view, values, Timestamp::now()));
             }
@@ -79,7 +85,7 @@ impl Comparison<'_> {
         let fullest =
             views.iter().rev().max_by_key(|(version, _)| shown(version)).map_or(self.object, |(_, view)| view);
         let whole = self.options.store.is_backup().then(|| fullest.value.clone());
-        let news = self.follow_up(&records, &views, &mut notes).await.map_err(AttemptError::Halted)?;
+        let news = self.follow_up(&records, &views, equal_values, &mut notes).await.map_err(AttemptError::Halted)?;
         records.extend(news);
         Ok(Compared { id, blocker, notes, to_save: ToSave { records, whole } })
     }
@@ -212,6 +218,7 @@ impl Comparison<'_> {
         &self,
         current: &[SavedObject],
         views: &[(&str, Object)],
+        equal_values: impl Fn(&Value) -> usize,
         notes: &mut Notes,
     ) -> Result<Vec<SavedObject>, Blocker> {
         let mut news = Vec::new();
@@ -226,8 +233,8 @@ impl Comparison<'_> {
             let mut values = earlier.values;
             values.retain(|value| !listed.clone().any(|now| now.path == value.path && !now.is_default));
             for value in &mut values {
-                value.state =
-                    put_back::new_state(value, earlier.generation, view, self.route.definition.schema(version));
+                let schema = self.route.definition.schema(version);
+                value.state = put_back::new_state(value, earlier.generation, view, schema, equal_values(&value.value));
             }
             let lost = values.iter().filter(|value| value.state == ValueState::Lost);
             notes.add(Reason::ValuesLost, lost.map(|value| value.path.path()));

@@ -136,7 +136,7 @@ impl Tally {
                 ),
                 Reason::LossAccepted => format!("as accepted, the rewrite loses {details} ({objects})"),
                 Reason::ValuesLost => format!(
-                    "another client's write has removed {details} ({objects}). The values were saved before that. To put them back, run: {restore}"
+                    "another client's write has removed {details} ({objects}). The values were saved before that. Unless they were removed on purpose, put them back with: {restore}"
                 ),
                 Reason::BackupFailed => format!("the next write of any client loses the values at risk ({objects}), and {details}"),
                 Reason::LossUnchecked => format!("what the rewrite loses cannot be checked ({objects}): {details}"),

@@ -117,6 +117,8 @@ impl<'a> Assessment<'a> {
             commands.check(&format!("see to {}, then check again", list(&self.unchecked, 10)), &same)
         } else if !invocation.former.is_empty() {
             commands.check("before the install, check each cluster", &[])
+        } else if self.standing().any(Finding::needs_saving) {
+            commands.prepare_with(words::SAVE_FIRST, &[])
         } else if invocation.is_installed
             || (self.crds == 0 && self.skipped.get(&Code::CrdRemoved) == Some(&&Gap::NoRelease))
         {

@@ -12,6 +12,8 @@ use crate::repair::{Restored, ValueOutcome};
 pub struct ResourceResult {
     pub name: String,
     pub storage_version: Option<String>,
+    /// Where its values are saved.
+    pub place: String,
     pub values: Vec<Restored>,
 }
 
@@ -28,9 +30,14 @@ impl ResourceResult {
         let (word, sentence) = match outcome {
             ValueOutcome::PutBack => ("Restored", if is_dry_run { "would be put back" } else { "put back" }),
             ValueOutcome::AlreadyThere => ("Present", "there already"),
-            ValueOutcome::Edited => {
-                ("Edited", "left as it is, since it, or what held it, was edited after the value was saved")
-            }
+            ValueOutcome::Edited => (
+                "Edited",
+                &*format!(
+                    "left as it is, since it, or what held it, was edited after the value was saved. If you still want the \
+                     value, take it from {}",
+                    self.place
+                ),
+            ),
             ValueOutcome::Deleted => ("Deleted", "not brought back, since the object was deleted"),
             ValueOutcome::NotKept => (
                 "NotKept",
@@ -39,14 +46,14 @@ impl ResourceResult {
             ),
             ValueOutcome::Unclear => (
                 "Unclear",
-                "the backup has it, but does not tell whether it was lost or removed on purpose. To put it back, name it with --path",
+                "it is gone, but nothing tells whether it was lost or removed on purpose. To put it back, name it with --path",
             ),
             ValueOutcome::NoPlace { version } => {
                 let storage = self.storage_version.as_deref().unwrap_or_default();
                 let rollback = if storage == version { "" } else { &format!(", such as one that stores {version}") };
                 let sentence = format!(
                     "the storage version {storage} has no field for it. First install a release whose storage version has \
-                     one{rollback}. Then run restore again"
+                     one{rollback}. If that is refused, prepare for it with --allow-crd-changes. Then run restore again"
                 );
                 return ("NoPlace".to_owned(), sentence);
             }
@@ -65,17 +72,21 @@ pub fn table(results: &[ResourceResult], is_dry_run: bool) -> String {
     };
     let mut text = reports::table(&["NAME", "RESTORED", "PRESENT", "LEFT"], results.iter().map(row), false);
     for result in results {
-        let mut alike: BTreeMap<_, (BTreeSet<String>, BTreeSet<&str>)> = BTreeMap::new();
+        let mut by_path: BTreeMap<_, BTreeSet<String>> = BTreeMap::new();
         for value in result.values.iter().filter(|value| value.outcome != ValueOutcome::AlreadyThere) {
-            let key = (!value.outcome.is_in_place(), result.words(&value.outcome, is_dry_run));
-            let (objects, paths) = alike.entry(key).or_default();
-            objects.insert(value.id.to_string());
-            paths.insert(if value.path.is_empty() { "its values" } else { &value.path });
+            let told = (!value.outcome.is_in_place(), result.words(&value.outcome, is_dry_run));
+            let path = if value.path.is_empty() { "its values" } else { &value.path };
+            by_path.entry((told, path)).or_default().insert(value.id.to_string());
+        }
+        // Paths share a line only if the same objects had the same outcome.
+        let mut alike: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+        for ((told, path), objects) in by_path {
+            alike.entry((told, objects)).or_default().push(path);
         }
         if !alike.is_empty() {
             text += &format!("\n{}\n", printable(&result.name));
         }
-        for ((_, (word, sentence)), (objects, paths)) in alike {
+        for (((_, (word, sentence)), objects), paths) in alike {
             let line = format!("{word}: {} of {}: {sentence}", list(paths, MOST_PATHS), list(objects, 10));
             text += &format!("  {}\n", printable(&line));
         }
@@ -86,7 +97,7 @@ pub fn table(results: &[ResourceResult], is_dry_run: bool) -> String {
 /// These names are a contract.
 pub fn json(results: &[ResourceResult], is_dry_run: bool) -> Value {
     let resource = |result: &ResourceResult| {
-        let value = |Restored { id, path, outcome }: &Restored| {
+        let value = |Restored { id, path, outcome, .. }: &Restored| {
             let (outcome, message) = result.words(outcome, is_dry_run);
             let mut value = json!({"name": id.name, "path": path, "outcome": outcome, "message": message});
             if let Some(namespace) = &id.namespace {

@@ -195,6 +195,10 @@ pub fn stopped(stop: &Stop, is_dry_run: bool) -> String {
     format!("{}: {why}", if is_dry_run { "would stop" } else { "stopped" })
 }
 
+pub fn left_moved(crd: &Crd) -> String {
+    format!("{}: storage stays at {}, as the migration has begun", crd.name, crd.storage_version)
+}
+
 pub fn not_undone(crds: &BTreeSet<String>, cause: &Blocker) -> String {
     format!("the storage version of {} may be left moved, as it could not be moved back: {cause}", list(crds, 10))
 }

@@ -17,6 +17,7 @@ use crate::upgrade::finding::{self, Cause, Code, Finding, Lack, Repoint, Writes}
 use crate::upgrade::membership::ReleaseOwner;
 use crate::upgrade::plan::Repair;
 
+pub const SAVE_FIRST: &str = "save the values first";
 const NO_MATCHES: &str = "\"no matches for kind\"";
 
 pub fn message(finding: &Finding) -> String {
@@ -77,6 +78,11 @@ pub fn message(finding: &Finding) -> String {
         Cause::PrunedUnseen { version, .. } => {
             format!(
                 "objects may hold {paths}, which would be pruned, and as {version} is not served that cannot be checked"
+            )
+        }
+        Cause::StatusPruned => {
+            format!(
+                "after the install, {objects} would lose {paths} at the next write. A rollback may need those values"
             )
         }
         Cause::FieldsRemoved => {
@@ -261,6 +267,7 @@ pub fn fix(finding: &Finding, commands: &Commands) -> Fix {
         Cause::Pruned { .. } | Cause::LostInConversion => {
             commands.accept("move the values to fields that stay, or accept their loss", finding)
         }
+        Cause::StatusPruned => commands.prepare_with(SAVE_FIRST, &[]),
         Cause::PrunedWithConsent { is_saved: true, .. } => by_hand("this is accepted, and the values are saved"),
         Cause::PrunedWithConsent { .. } | Cause::LostInConversionWithConsent { .. } => {
             commands.prepare_with("this is accepted. To save the values first", &[])

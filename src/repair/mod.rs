@@ -4,5 +4,5 @@ mod put_back;
 mod restore;
 mod saved_file;
 
-pub use restore::{RestoreFilter, Restored, ValueOutcome, restore};
+pub use restore::{Restoration, RestoreFilter, Restored, ValueOutcome, restore};
 pub use saved_file::SavedInput;

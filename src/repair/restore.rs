@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::SavedInput;
@@ -21,7 +22,7 @@ use crate::model::route::Route;
 use crate::model::saved::SavedObject;
 use crate::model::saved::copy::{Evidence, WholeCopy};
 use crate::model::saved::location::Location;
-use crate::model::saved::put_back::{Leaf, Presence, latest};
+use crate::model::saved::put_back::{Leaf, Presence, kept, latest};
 use crate::model::schema::Schema;
 use crate::model::target::Target;
 
@@ -37,10 +38,24 @@ pub struct RestoreFilter {
     pub paths: AcceptedLoss,
 }
 
+impl RestoreFilter {
+    pub fn is_given(&self) -> bool {
+        self.namespace.is_some() || self.name.is_some() || !self.paths.is_empty()
+    }
+}
+
 pub struct Restored {
     pub id: Identity,
     pub path: String,
     pub outcome: ValueOutcome,
+}
+
+#[derive(Default)]
+pub struct Restoration {
+    /// In order of namespace and name.
+    pub values: Vec<Restored>,
+    /// Saved, these keep a later `restore` from undoing a removal of what this one has put back.
+    pub records: Vec<SavedObject>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,7 +71,7 @@ pub enum ValueOutcome {
     },
     /// The schema has the field, but a webhook does not let the value stay.
     NotKept,
-    /// A backup has the value, and nothing tells that a rewrite removed it.
+    /// Nothing tells that a rewrite removed it, rather than someone on purpose.
     Unclear,
     Failed(Blocker),
 }
@@ -71,21 +86,21 @@ type Outcomes = BTreeMap<Location, ValueOutcome>;
 
 /// One place from which values of one object come.
 enum Origin<'a> {
-    Records { uid: &'a str, version: &'a str, leaves: Vec<Leaf> },
+    Records { last: &'a SavedObject, leaves: Vec<Leaf> },
     Copy(&'a WholeCopy),
 }
 
-/// In order of namespace and name. An error is one that all objects share.
+/// An error is one that all objects share.
 pub async fn restore(
     engine: &Engine,
     target: &Target,
     input: &SavedInput,
     filter: &RestoreFilter,
     options: &Options,
-) -> Result<Vec<Restored>, Blocker> {
+) -> Result<Restoration, Blocker> {
     let origins = origins(target, input, filter);
     if origins.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Restoration::default());
     }
     let single = match target.crd() {
         Some(crd) => {
@@ -108,7 +123,9 @@ pub async fn restore(
         patience: Instant::now() + CATCH_UP,
     };
     let objects = stream::iter(origins.into_values()).map(|(id, origins)| restorer.object(id, origins));
-    objects.buffered(engine.cluster.limits().concurrency).try_concat().await
+    let (values, records): (Vec<_>, Vec<_>) =
+        objects.buffered(engine.cluster.limits().concurrency).try_collect().await?;
+    Ok(Restoration { values: values.into_iter().flatten().collect(), records: records.concat() })
 }
 
 type ByObject<'a> = BTreeMap<(Option<String>, String), (Identity, Vec<Origin<'a>>)>;
@@ -122,8 +139,8 @@ fn origins<'a>(target: &Target, input: &'a SavedInput, filter: &RestoreFilter) -
     }
     let mut records = Vec::from_iter(records);
     records.sort_by_key(|(_, records)| std::cmp::Reverse(records.iter().map(|record| record.time).max()));
-    let records = records.into_iter().filter_map(|((uid, version), records)| {
-        Some((records.first()?.id(), Origin::Records { uid, version, leaves: latest(records) }))
+    let records = records.into_iter().filter_map(|(_, records)| {
+        Some((records.first()?.id(), Origin::Records { last: records.last()?, leaves: latest(records) }))
     });
     let is_of_target = |copy: &&WholeCopy| copy.api_version().0 == group && copy.object.value["kind"] == kind;
     let copies =
@@ -159,17 +176,23 @@ struct Progress {
 }
 
 impl<R: AsyncFn(&Identity) -> Result<(), Blocker>> Restorer<'_, R> {
-    async fn object(&self, id: Identity, origins: Vec<Origin<'_>>) -> Result<Vec<Restored>, Blocker> {
-        let (mut restored, mut told) = (Vec::new(), BTreeSet::new());
+    async fn object(
+        &self,
+        id: Identity,
+        origins: Vec<Origin<'_>>,
+    ) -> Result<(Vec<Restored>, Vec<SavedObject>), Blocker> {
+        let (mut restored, mut records, mut told) = (Vec::new(), Vec::new(), BTreeSet::new());
         for origin in &origins {
-            for (at, outcome) in self.origin(&id, origin).await? {
+            let outcomes = self.origin(&id, origin).await?;
+            records.extend(origin.kept(&outcomes));
+            for (at, outcome) in outcomes {
                 // An earlier record of the same place, or one through another version, adds nothing.
                 if told.insert((at.clone(), outcome == ValueOutcome::Deleted)) {
                     restored.push(Restored { id: id.clone(), path: at.path(), outcome });
                 }
             }
         }
-        Ok(restored)
+        Ok((restored, records))
     }
 
     async fn origin(&self, id: &Identity, origin: &Origin<'_>) -> Result<Outcomes, Blocker> {
@@ -253,8 +276,12 @@ impl<R: AsyncFn(&Identity) -> Result<(), Blocker>> Restorer<'_, R> {
 
     /// The wanted values, each with its outcome unless it is to be written.
     fn judge(&self, origin: &Origin, live: &Object, schema: &Schema) -> Vec<(Leaf, Option<ValueOutcome>)> {
+        let evidence = |leaf: &Leaf| {
+            let is_asked_for = self.filter.paths.covers(&leaf.at.path());
+            if leaf.was_kept && !is_asked_for { Evidence::Unclear } else { Evidence::Lost }
+        };
         let leaves = match origin {
-            Origin::Records { leaves, .. } => leaves.iter().map(|leaf| (leaf.clone(), Evidence::Lost)).collect(),
+            Origin::Records { leaves, .. } => leaves.iter().map(|leaf| (leaf.clone(), evidence(leaf))).collect(),
             Origin::Copy(copy) => copy.differences(live, self.route.map(|route| &route.definition), &self.filter.paths),
         };
         let judge = |(leaf, evidence): (Leaf, Evidence)| {
@@ -262,6 +289,7 @@ impl<R: AsyncFn(&Identity) -> Result<(), Blocker>> Restorer<'_, R> {
                 (_, Presence::Present) => Some(ValueOutcome::AlreadyThere),
                 (Evidence::Lost, Presence::Missing) => None,
                 _ if leaf.is_trivial() => return None,
+                (_, Presence::Edited | Presence::ParentGone) if leaf.was_kept => return None,
                 (Evidence::Unclear, _) => Some(ValueOutcome::Unclear),
                 _ => Some(ValueOutcome::Edited),
             };
@@ -273,7 +301,14 @@ impl<R: AsyncFn(&Identity) -> Result<(), Blocker>> Restorer<'_, R> {
     fn all_as(&self, origin: &Origin, outcome: ValueOutcome) -> Outcomes {
         let places: Vec<_> = match origin {
             Origin::Records { leaves, .. } => {
-                leaves.iter().filter(|leaf| self.is_wanted(leaf)).map(|leaf| leaf.at.clone()).collect()
+                let is_missed =
+                    |leaf: &&Leaf| outcome != ValueOutcome::Deleted || !(leaf.is_trivial() || leaf.was_kept);
+                leaves
+                    .iter()
+                    .filter(is_missed)
+                    .filter(|leaf| self.is_wanted(leaf))
+                    .map(|leaf| leaf.at.clone())
+                    .collect()
             }
             // Of a deleted object that had nothing to lose, nothing is missed.
             Origin::Copy(copy) if copy.named.is_empty() && outcome == ValueOutcome::Deleted => Vec::new(),
@@ -326,14 +361,20 @@ impl<R: AsyncFn(&Identity) -> Result<(), Blocker>> Restorer<'_, R> {
 impl Origin<'_> {
     fn version(&self) -> &str {
         match self {
-            Self::Records { version, .. } => version,
+            Self::Records { last, .. } => &last.version,
             Self::Copy(copy) => copy.api_version().1,
         }
     }
 
+    fn kept(&self, outcomes: &Outcomes) -> Option<SavedObject> {
+        let Self::Records { last, leaves } = self else { return None };
+        let values = kept(leaves.iter().filter(|leaf| outcomes.get(&leaf.at) == Some(&ValueOutcome::PutBack)));
+        (!values.is_empty()).then(|| last.with_values(values, Timestamp::now()))
+    }
+
     fn is_of(&self, live: &Object) -> bool {
         match self {
-            Self::Records { uid, .. } => live.id.uid == *uid,
+            Self::Records { last, .. } => live.id.uid == last.uid,
             Self::Copy(copy) => copy.is_of(live),
         }
     }

@@ -41,7 +41,7 @@ impl SavedInput {
         if documents > 0 || text.trim().is_empty() {
             return Some(Self { parsed, copies });
         }
-        if text.lines().any(|line| line.trim_start().starts_with("{\"format\"")) {
+        if text.lines().any(|line| line.trim_start().starts_with('{') && line.contains("\"format\":")) {
             parsed.add_lines(text.as_bytes());
             return Some(Self { parsed, copies });
         }

@@ -401,6 +401,8 @@ pub enum Seen<T> {
 pub struct Losses {
     pub refused: Loss,
     pub accepted: Loss,
+    /// Values of `status`, which block nothing. Defaults and empty values are left out.
+    pub status: Loss,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -147,6 +147,8 @@ pub enum Cause {
         is_saved: bool,
         preferred: Option<PreferredVersion>,
     },
+    /// The install prunes values of `status`, before any migration could save them.
+    StatusPruned,
     /// `refused` are the paths whose loss is not accepted.
     PrunedUnseen {
         version: String,
@@ -331,6 +333,7 @@ impl Cause {
             Self::Pruned { .. } | Self::LostInConversion => (Code::DataLoss, Blocker),
             Self::PrunedWithConsent { .. }
             | Self::LostInConversionWithConsent { .. }
+            | Self::StatusPruned
             | Self::FieldsRemoved
             | Self::PreferredVersionNarrower { .. } => (Code::DataLoss, Warning),
             Self::PrunedUnseen { refused, .. } if refused.is_empty() => (Code::DataLoss, Warning),
@@ -397,6 +400,11 @@ impl Finding {
 
     pub fn is_blocker(&self) -> bool {
         self.severity() == Severity::Blocker
+    }
+
+    /// Whether the install will remove values, which `prepare` has yet to save.
+    pub fn needs_saving(&self) -> bool {
+        matches!(self.cause, Cause::StatusPruned | Cause::PrunedWithConsent { by_install: true, is_saved: false, .. })
     }
 
     /// Whether it is an unknown that could have been a blocker.

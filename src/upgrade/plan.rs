@@ -291,6 +291,7 @@ pub fn rescue(
 /// Whether a finding will be gone once `steps` are taken.
 pub fn removes(steps: &[Step], finding: &Finding, options: RepairOptions) -> bool {
     match finding.cause {
+        Cause::StatusPruned => steps.iter().any(|step| step.crd == finding.resource && step.stage() == Stage::Backups),
         Cause::ConversionUntried
         | Cause::LostInConversionWithConsent { .. }
         | Cause::PrunedWithConsent { by_install: false, .. }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::check::{complete, whole};
+use super::execute::edit::Live;
 use super::execute::{Executed, Executor};
 use super::finding::{Cause, Finding};
 use super::plan::{self, NoPlan};
@@ -11,6 +12,7 @@ use super::survey::Survey;
 use super::{CheckOptions, Checked, Prompt, Release, RepairOptions, judge};
 use crate::api::Report;
 use crate::migrate::{Engine, Options};
+use crate::model::crd::Crd;
 use crate::model::remedy::Blocker;
 
 pub struct Prepared {
@@ -101,10 +103,16 @@ pub async fn prepare(
     Ok(Prepared { checked: again, before: Some(checked), steps, reports, stopped })
 }
 
-/// For a run that ended between a move of storage and its migration. A CRD whose objects are being rewritten stays as it is.
-pub async fn undo_moves(engine: &Engine, crds: &BTreeSet<String>, prompt: &impl Prompt) -> Result<(), Blocker> {
+/// For a run that ended between a move of storage and its migration. Returns the CRDs that stay moved, as their migration
+/// has begun.
+pub async fn undo_moves(engine: &Engine, crds: &BTreeSet<String>, prompt: &impl Prompt) -> Result<Vec<Crd>, Blocker> {
     let executor = Executor { engine, options: &Options::default(), may_edit_crds: true, prompt };
-    executor.undo_moves(&crds.iter().map(String::as_str).collect()).await.map(drop)
+    executor.undo_moves(&crds.iter().map(String::as_str).collect()).await?;
+    let mut unfinished = Vec::new();
+    for name in crds {
+        unfinished.extend(Some(Live::require(&engine.cluster, name).await?.crd).filter(|crd| crd.is_being_edited));
+    }
+    Ok(unfinished)
 }
 
 fn stuck(reports: &[Report]) -> Option<String> {

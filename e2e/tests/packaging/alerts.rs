@@ -17,7 +17,7 @@ fn queries(dashboard: &Value) -> Vec<String> {
     targets.map(|target| text(&target["expr"]).to_owned()).collect()
 }
 
-/// The metrics of a controller that has migrated one CRD, and is blocked on another.
+/// The metrics of a controller that has migrated one CRD, and is blocked on another that has lost a value.
 fn live_page() -> String {
     let release = Release::new(4);
     let (good, bad) = (Widgets::stale(&release.plane, 2), Widgets::install(&release.plane));
@@ -34,6 +34,8 @@ fn live_page() -> String {
     ] {
         controller.wait_for_metric(sample);
     }
+    bad.set_status(OLD, 0, json!({"phase": "Pruned"}));
+    controller.wait_for_metric(&format!(r#"storage_migrator_values_lost_total{{resource="{}"}} 1"#, bad.name));
     controller.metrics()
 }
 

@@ -64,7 +64,7 @@ fn whole_life(major: u8) {
     let left = release.plane.kubectl("get -f - --ignore-not-found -o name").stdin(manifest).run().success();
     assert_eq!(
         left.stdout.trim(),
-        "customresourcedefinition.apiextensions.k8s.io/storagemigrations.storage-migrator.io"
+        "namespace/storage-migrator-saved\ncustomresourcedefinition.apiextensions.k8s.io/storagemigrations.storage-migrator.io"
     );
     wait_until("the pods to go", || api.list(PODS).is_empty());
 

@@ -21,7 +21,13 @@ fn both_helms_lint_the_chart() {
 fn an_unset_value_passes_no_flag() {
     assert_eq!(
         arguments(&render(&json!({"leaderElection": false}))),
-        ["controller", "--api-groups=", "--listen=0.0.0.0:8080", "--log-format=text"]
+        [
+            "controller",
+            "--api-groups=",
+            "--listen=0.0.0.0:8080",
+            "--log-format=text",
+            "--save-namespace=storage-migrator-saved"
+        ]
     );
 }
 
@@ -34,7 +40,8 @@ fn every_setting_becomes_a_flag_that_the_binary_takes() {
     let arguments = arguments(&objects);
     assert_eq!(
         arguments.join(" "),
-        "controller --api-groups=a.io,b.io --listen=[::1]:9090 --log-format=json --leader-elect \
+        "controller --api-groups=a.io,b.io --listen=[::1]:9090 --log-format=json \
+         --save-namespace=storage-migrator-saved --leader-elect \
          --lease-name=sm-storage-migrator --no-auto --include=*.a.io --include=*.b.io --exclude=x.a.io \
          --api-server=https://127.0.0.1:1 --soak=1h30m --settle=0s --recheck=2m --concurrency=8 --qps=0 \
          --retry-for=90s"
@@ -48,7 +55,7 @@ fn text_stays_one_argument() {
     let glob = "a\"\n- --no-auto # {{ .Chart }} $(POD_NAMESPACE)";
     let objects = render(&json!({"include": [glob], "qps": 1_000_000}));
     let expected = format!("--include={}", glob.replace('$', "$$"));
-    assert_eq!(arguments(&objects)[6..], [&expected, "--qps=1000000"]);
+    assert_eq!(arguments(&objects)[7..], [&expected, "--qps=1000000"]);
 }
 
 #[test]

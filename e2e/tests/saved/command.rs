@@ -187,3 +187,15 @@ fn a_webhook_that_moves_a_status_field_removes_nothing() {
 
     assert_eq!((stored(&widgets, 1)["status"]["id"].take(), user.files().len()), (json!(cloud_id(1)), 0));
 }
+
+#[test]
+fn a_backup_tells_of_a_lost_value_too_but_not_of_one_that_its_owner_has_moved() {
+    let (widgets, user) = (with_legacy(Plane::shared(), 2), User::of(Plane::shared()));
+    let flag = format!("--backup {}", user.state.join("backup.yaml").display());
+    user.migrate(&widgets, &flag).exits(1);
+
+    widgets.set_status(OLD, 0, json!({"phase": "Ready"}));
+    widgets.apply(NEW, 1, json!({"note": PRECIOUS})).ok();
+
+    user.migrate(&widgets, &flag).success().says("ValuesLost").says("spec.legacy (team-0/w0)");
+}

@@ -111,7 +111,10 @@ fn a_field_that_the_new_version_gains_takes_the_value_with_no_rollback() {
 
 #[test]
 fn behind_a_webhook_a_value_goes_back_once_the_webhook_keeps_it() {
-    let lossy = Webhook::conversion(|object, _| Ok(drop(object["spec"].as_object_mut().unwrap().remove("legacy"))));
+    let lossy = Webhook::conversion(|object, _| {
+        object["spec"].as_object_mut().unwrap().remove("legacy");
+        Ok(())
+    });
     let (widgets, user) = (with_legacy(Plane::shared(), 1), User::of(Plane::shared()));
     widgets.edit(|crd| crd.field(NEW, "modern", string()).convert_with(&lossy));
     wait_until("the webhook", || widgets.list(NEW).len() == 1 && lossy.calls() > 0);
@@ -123,4 +126,36 @@ fn behind_a_webhook_a_value_goes_back_once_the_webhook_keeps_it() {
 
     user.restore(&widgets, "").success();
     assert_eq!(stored(&widgets, 0)["spec"]["modern"], PRECIOUS);
+}
+
+#[test]
+fn it_fills_an_empty_status_field_but_does_not_undo_a_removal_after_it() {
+    let (widgets, user) = (with_cloud_ids(Plane::shared(), 1), User::of(Plane::shared()));
+    widgets.store(NEW);
+    user.migrate(&widgets, "").success();
+    widgets.store(OLD);
+    let set = |id: Value| {
+        widgets.api().merge_patch(&format!("{}/status", widgets.path(OLD, 0)), &json!({"status": {"cloudId": id}})).ok()
+    };
+
+    set(json!(""));
+    assert_eq!(outcomes(&user.restore(&widgets, "-o json").success()), ["w0 Restored"]);
+    set(Value::Null);
+    assert_eq!(outcomes(&user.restore(&widgets, "-o json").exits(1)), ["w0 Unclear"]);
+    assert_eq!(stored(&widgets, 0)["status"]["cloudId"], Value::Null);
+
+    user.restore(&widgets, "--path status.cloudId").success();
+    assert_eq!(stored(&widgets, 0)["status"]["cloudId"], cloud_id(0));
+}
+
+#[test]
+fn a_mistyped_filter_or_place_is_no_success() {
+    let (widgets, user) = (with_legacy(Plane::shared(), 1), User::of(Plane::shared()));
+    user.restore(&widgets, "").success().says("no saved value");
+    user.migrate(&widgets, "--allow-data-loss").success();
+    let of_another = user.state.write("other", user.saved().replace(&widgets.name, "others.example.com"));
+
+    user.restore(&widgets, "--name typo").exits(2).says("--name");
+    user.restore(&widgets, "--save-namespace typo").exits(2).says("does not exist");
+    user.restore(&widgets, &format!("--from {}", of_another.display())).exits(2).says("another resource");
 }

@@ -93,6 +93,20 @@ fn a_signal_undoes_a_trial() {
 }
 
 #[test]
+fn check_says_to_save_a_status_field_that_the_install_will_prune() {
+    let (widgets, user) = (with_cloud_ids(Plane::shared(), 1), User::of(Plane::shared()));
+    let mut next = widgets.crd();
+    next.store(NEW);
+    let file = user.state.write("release.json", next.0.to_string());
+
+    let check = user.command(&format!("check -f {}", file.display())).run().success();
+
+    check.says("would lose status.cloudId").says("Next: save the values first: storage-migrator prepare");
+    user.command(&format!("prepare --strict -f {}", file.display())).run().success().says("Next: install");
+    assert_contains(&user.saved(), &cloud_id(0));
+}
+
+#[test]
 fn what_the_install_will_prune_is_saved_with_no_flag() {
     let (widgets, user) = (with_cloud_ids(Plane::shared(), 2), User::of(Plane::shared()));
     let old = widgets.crd();

@@ -140,6 +140,8 @@ fn a_refusal_after_a_kill_still_moves_storage_back() {
     let webhook = Webhook::conversion(|object, version| {
         if version == OLD {
             object["spec"].as_object_mut().unwrap().remove("color");
+            // The value might be in there, so only a trial can tell that it is lost.
+            object["metadata"]["annotations"]["converted"] = "yes".into();
         }
         Ok(())
     });

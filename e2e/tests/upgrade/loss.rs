@@ -95,21 +95,39 @@ fn lossy_webhook() -> Webhook {
 }
 
 #[test]
-fn a_rollback_through_a_lossy_webhook_is_unknown_and_then_undone() {
-    let webhook = lossy_webhook();
+fn a_rollback_through_a_webhook_that_may_hide_a_value_is_unknown_and_then_undone() {
+    let webhook = Webhook::conversion(|object, version| {
+        if version == OLD && object["spec"].as_object_mut().unwrap().remove("note").is_some() {
+            object["metadata"]["annotations"]["converted"] = "yes".into();
+        }
+        Ok(())
+    });
     let widgets = Fixture::install_with(troubled_plane(), |crd| crd.store(NEW).convert_with(&webhook));
     widgets.create_with(4, noted);
     let release = Release::of(&widgets, |crd| crd.store(OLD).remove(NEW));
     let (spec, records) = (widgets.live_crd()["spec"].take(), widgets.records());
 
     release.check("").exits(1).has("unknown", "DataLoss", &["webhook"]);
-    release.prepare(ALLOW).exits(1).says("spec.note").says("not checked").output.never_says(SECRET);
+    release.prepare(ALLOW).exits(1).says("spec.note").says("move storage back").output.never_says(SECRET);
 
     assert_eq!(widgets.live_crd()["spec"], spec);
     assert_eq!(widgets.records(), records);
     assert_no_open_edit(&widgets);
     // The installer still owns the versions.
     Release::of(&widgets, |crd| crd.add("v2")).install().success();
+}
+
+#[test]
+fn check_sees_what_a_webhook_drops_before_storage_moves() {
+    let webhook = lossy_webhook();
+    let widgets = Fixture::install_with(troubled_plane(), |crd| crd.store(NEW).convert_with(&webhook));
+    widgets.create_with(4, noted);
+
+    Release::of(&widgets, |crd| crd.store(OLD).remove(NEW)).check("").exits(1).has(
+        "blocker",
+        "DataLoss",
+        &["spec.note"],
+    );
 }
 
 #[test]

@@ -16,6 +16,7 @@ use crate::model::object::Object;
 use crate::model::path::{AcceptedLoss, MOST_PATHS};
 use crate::model::remedy::Blocker;
 use crate::model::saved::copy::WholeCopy;
+use crate::model::saved::index::SavedIndex;
 use crate::model::saved::{Parsed, SavedObject};
 use crate::model::text;
 
@@ -32,12 +33,23 @@ pub struct Backup {
     hasher: RandomState,
     /// For the digest of each object and view that this run has saved, the digest of the values at stake.
     saved: Mutex<HashMap<u64, u64>>,
+    /// The records of this run and of earlier ones.
+    index: Mutex<SavedIndex>,
 }
 
 impl Backup {
     pub fn open(path: &Path) -> io::Result<Self> {
         let (appending, hasher, saved) = Default::default();
-        Ok(Self { path: path.to_owned(), file: file::open_private(path)?, appending, hasher, saved })
+        let (file, mut index) = (file::open_private(path)?, SavedIndex::default());
+        for line in file::lines(path)? {
+            let record = line?.strip_prefix(RECORD.as_bytes()).and_then(file::record);
+            record.iter().for_each(|record| index.add(record));
+        }
+        Ok(Self { path: path.to_owned(), file, appending, hasher, saved, index: Mutex::new(index) })
+    }
+
+    pub(super) fn watched(&self, uid: &str) -> Vec<SavedObject> {
+        lock(&self.index).watched(uid)
     }
 
     pub fn path(&self) -> &Path {
@@ -59,7 +71,7 @@ impl Backup {
         let mut digests = Vec::new();
         objects.retain(|(object, records)| {
             let values = records.iter().flatten().flat_map(|record| &record.values);
-            let values: Vec<_> = values.map(|saved| (&saved.path, &saved.value)).collect();
+            let values: Vec<_> = values.map(|saved| (&saved.path, &saved.value, saved.state)).collect();
             let (uid, digest) = (&object["metadata"]["uid"], self.hasher.hash_one(&values));
             let (any_view, this_view) = (self.hasher.hash_one(uid), self.hasher.hash_one((uid, &object["apiVersion"])));
             let is_new = match lock(&self.saved).get(if records.is_some() { &any_view } else { &this_view }) {
@@ -72,6 +84,7 @@ impl Backup {
         if objects.is_empty() {
             return Ok(());
         }
+        let records: Vec<_> = objects.iter().flat_map(|(_, records)| records.clone()).flatten().collect();
         let backup = self.clone();
         let write = move || {
             let documents = objects.into_iter().map(|(object, records)| document(object, records.as_deref()));
@@ -84,6 +97,7 @@ impl Backup {
             Blocker::new(Reason::BackupFailed, message)
         })?;
         lock(&self.saved).extend(digests);
+        records.iter().for_each(|record| lock(&self.index).add(record));
         Ok(())
     }
 

@@ -150,11 +150,11 @@ fn folder(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-fn lines(path: &Path) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>>> {
+pub fn lines(path: &Path) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>>> {
     Ok(BufReader::new(File::open(path)?).split(b'\n'))
 }
 
-fn record(line: &[u8]) -> Option<SavedObject> {
+pub fn record(line: &[u8]) -> Option<SavedObject> {
     let mut parsed = Parsed::default();
     parsed.add_line(line);
     parsed.objects.pop()

@@ -80,7 +80,7 @@ impl Store {
         match self {
             Self::Nowhere | Self::Backup(_) => Ok(Parsed::default()),
             Self::Folder(root) => file::read_all(root, cluster, target),
-            Self::Secrets { namespace } => Ok(secrets::read_all(cluster, namespace, &target.name()).await?),
+            Self::Secrets { namespace } => secrets::read_all(cluster, namespace, &target.name()).await,
         }
     }
 
@@ -116,7 +116,10 @@ impl<'a> Saver<'a> {
 
     /// The values of one object that an earlier look found at risk, or lost.
     pub async fn watched(&self, uid: &str) -> Result<Vec<SavedObject>, Blocker> {
-        Ok(self.known().await?.index.watched(uid))
+        match self.store {
+            Store::Backup(backup) => Ok(backup.watched(uid)),
+            _ => Ok(self.known().await?.index.watched(uid)),
+        }
     }
 
     /// How many values were first recorded as lost since this was last asked.

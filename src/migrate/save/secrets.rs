@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::api::{PRODUCT, SAVED_VALUES_LABEL};
+use crate::api::{PRODUCT, Reason, SAVED_VALUES_LABEL};
 use crate::cluster::{Cluster, Pager, Request};
 use crate::model::remedy::Blocker;
 use crate::model::reply::{ApiError, Kind};
@@ -62,8 +62,21 @@ pub fn exported<'a>(secrets: impl IntoIterator<Item = &'a Value>) -> Parsed {
     batches.parsed()
 }
 
-pub async fn read_all(cluster: &Cluster, namespace: &str, resource: &str) -> Result<Parsed, ApiError> {
-    list(cluster, namespace, resource).await.map(Batches::parsed)
+pub async fn read_all(cluster: &Cluster, namespace: &str, resource: &str) -> Result<Parsed, Blocker> {
+    let batches = list(cluster, namespace, resource).await?;
+    // A namespace that is mistyped lists as an empty one.
+    if batches.0.is_empty()
+        && let Err(error) = cluster.send(&Request::get(["api", "v1", "namespaces", namespace])).await
+        && error.kind != Kind::Forbidden
+    {
+        return Err(match error.kind {
+            Kind::NotFound(_) | Kind::NamespaceGone => {
+                Blocker::new(Reason::BadInput, format!("the namespace {namespace} does not exist"))
+            }
+            _ => error.into(),
+        });
+    }
+    Ok(batches.parsed())
 }
 
 /// Also deletes the Secrets that hold no first and no latest value. Returns the size of the others. Without the right to

@@ -54,6 +54,19 @@ pub fn removed(before: View, after: &Value) -> Vec<SavedValue> {
     values
 }
 
+/// How often each value occurs in an object, outside `metadata` and `status`.
+pub fn count_values(object: &Value) -> HashMap<&Value, usize> {
+    let is_counted = |key: &str| !matches!(key, "apiVersion" | "kind" | "metadata" | "status");
+    let fields = object.as_object().into_iter().flatten().filter(|(key, _)| is_counted(key));
+    let (mut counts, mut open) = (HashMap::new(), Vec::from_iter(fields.map(|(_, value)| value)));
+    while let Some(value) = open.pop() {
+        *counts.entry(value).or_default() += 1;
+        open.extend(value.as_object().into_iter().flat_map(|fields| fields.values()));
+        open.extend(value.as_array().into_iter().flatten());
+    }
+    counts
+}
+
 fn visit(at: &Location, before: &Value, after: Option<&Value>, schema: &Schema, values: &mut Vec<SavedValue>) {
     match (before, after) {
         (_, Some(after)) if before == after => {}
@@ -62,7 +75,7 @@ fn visit(at: &Location, before: &Value, after: Option<&Value>, schema: &Schema, 
                 visit(&at.field(key), field, after.get(key), schema.field(key).unwrap_or(schema.item()), values);
             }
         }
-        (Value::Array(items), Some(Value::Array(after))) if let Some(pairs) = pair(items, after, schema) => {
+        (Value::Array(items), Some(Value::Array(after))) if let Some(pairs) = pair(at, items, after, schema) => {
             for (key, item, partner) in pairs {
                 visit(&at.then(PathStep::Item(key)), item, Some(partner), schema.item(), values);
             }
@@ -73,6 +86,7 @@ fn visit(at: &Location, before: &Value, after: Option<&Value>, schema: &Schema, 
             value: before.clone(),
             replaced_by: after.map(location::digest),
             is_default: schema.default.as_ref() == Some(before),
+            equal_values: 0,
             state: ValueState::Removed,
         }),
     }
@@ -80,9 +94,14 @@ fn visit(at: &Location, before: &Value, after: Option<&Value>, schema: &Schema, 
 
 /// The items that differ, each with what became of it. `None` if one is gone, or has no fields to be known by. Then the
 /// list is saved whole.
-fn pair<'a>(before: &'a [Value], after: &'a [Value], schema: &Schema) -> Option<Vec<(ItemKey, &'a Value, &'a Value)>> {
-    let names = ["name".to_owned()];
-    let (keys, partners) = [schema.list_keys(), &names]
+fn pair<'a>(
+    at: &Location,
+    before: &'a [Value],
+    after: &'a [Value],
+    schema: &Schema,
+) -> Option<Vec<(ItemKey, &'a Value, &'a Value)>> {
+    let usual_key = [if at.path().ends_with("conditions") { "type" } else { "name" }.to_owned()];
+    let (keys, partners) = [schema.list_keys(), &usual_key]
         .into_iter()
         .find_map(|keys| Some((keys, partners_by(keys, before, after)?)))
         .or_else(|| (before.len() == after.len()).then(|| (&[][..], after.iter().collect())))?;
@@ -91,7 +110,7 @@ fn pair<'a>(before: &'a [Value], after: &'a [Value], schema: &Schema) -> Option<
         let (fields, left) = item.as_object().zip(partner.as_object())?;
         let unchanged = fields.iter().filter(|(key, value)| left.get(*key) == Some(value)).map(|(key, _)| key.clone());
         let known_by = if keys.is_empty() { unchanged.collect() } else { keys.to_vec() };
-        pairs.push((ItemKey::new(before, index, known_by), item, partner));
+        pairs.push((ItemKey::new(before, index, known_by, !keys.is_empty()), item, partner));
     }
     Some(pairs)
 }

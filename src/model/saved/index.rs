@@ -22,6 +22,8 @@ struct Entry {
     latest: Timestamp,
     /// Of the latest value and its state.
     digest: u64,
+    /// When the latest value that `restore` could miss was saved. An empty one or a default may follow it.
+    latest_real: Option<Timestamp>,
 }
 
 impl SavedIndex {
@@ -29,9 +31,16 @@ impl SavedIndex {
     pub fn add(&mut self, object: &SavedObject) {
         for value in &object.values {
             let (time, digest) = (object.time, self.digest(value));
-            let entry =
-                self.entries.entry(self.key(object, value)).or_insert(Entry { first: time, latest: time, digest });
+            let entry = self.entries.entry(self.key(object, value)).or_insert(Entry {
+                first: time,
+                latest: time,
+                digest,
+                latest_real: None,
+            });
             entry.first = entry.first.min(time);
+            if !value.is_trivial() && value.state != ValueState::Kept {
+                entry.latest_real = entry.latest_real.max(Some(time));
+            }
             if time >= entry.latest {
                 (entry.latest, entry.digest) = (time, digest);
             }
@@ -56,7 +65,9 @@ impl SavedIndex {
 
     /// Whether it holds neither the first nor the latest value of any path.
     pub fn is_superseded(&self, object: &SavedObject) -> bool {
-        let is_between = |entry: &Entry| entry.first < object.time && object.time < entry.latest;
+        let is_between = |entry: &Entry| {
+            entry.first < object.time && object.time < entry.latest && entry.latest_real != Some(object.time)
+        };
         object.values.iter().all(|value| self.entry(object, value).is_some_and(is_between))
     }
 

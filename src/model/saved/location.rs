@@ -23,21 +23,23 @@ pub struct ItemKey {
     fields: Vec<String>,
     /// Of the values of those fields.
     digest: String,
-    /// These two decide only among items that the fields do not tell apart.
+    /// Whether the fields are the list's key. Other fields can change, so that one item comes to look as another did.
+    #[serde(default, rename = "isKey", skip_serializing_if = "std::ops::Not::not")]
+    is_key: bool,
     index: usize,
     length: usize,
 }
 
 impl ItemKey {
-    pub fn new(items: &[Value], index: usize, fields: Vec<String>) -> Self {
-        Self { digest: digest_of_fields(&items[index], &fields), fields, index, length: items.len() }
+    pub fn new(items: &[Value], index: usize, fields: Vec<String>, is_key: bool) -> Self {
+        Self { digest: digest_of_fields(&items[index], &fields), fields, is_key, index, length: items.len() }
     }
 
     fn find(&self, items: &[Value]) -> Option<usize> {
         let matches = |index: &usize| digest_of_fields(&items[*index], &self.fields) == self.digest;
         let found: Vec<usize> = (0..items.len()).filter(matches).collect();
         match found[..] {
-            [only] if !self.fields.is_empty() => Some(only),
+            [only] if self.is_key || (only == self.index && !self.fields.is_empty()) => Some(only),
             _ if items.len() == self.length && found.contains(&self.index) => Some(self.index),
             _ => None,
         }

@@ -8,7 +8,7 @@ pub mod index;
 pub mod location;
 pub mod put_back;
 
-pub use diff::{everything, removed, to_save};
+pub use diff::{count_values, everything, removed, to_save};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
@@ -48,6 +48,9 @@ pub struct SavedValue {
     /// Whether it equals its version's default.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_default: bool,
+    /// For a value at risk, how many equal ones the storage version showed. One more later means that someone has moved it.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub equal_values: usize,
     pub state: ValueState,
 }
 
@@ -60,7 +63,7 @@ pub enum ValueState {
     AtRisk,
     /// It was at risk, and another client's write has removed it.
     Lost,
-    /// It was at risk, and no longer is.
+    /// It was at risk and no longer is, or `restore` has put it back.
     Kept,
 }
 
@@ -79,6 +82,22 @@ impl SavedObject {
         let Identity { namespace, name, uid, resource_version } = object.id.clone();
         let (resource, version, generation) = (resource.to_owned(), version.to_owned(), object.generation);
         Self { format: FORMAT, time, resource, namespace, name, uid, resource_version, generation, version, values }
+    }
+
+    /// A later record of the same object and version.
+    pub fn with_values(&self, values: Vec<SavedValue>, time: Timestamp) -> Self {
+        let Self { resource, namespace, name, uid, resource_version, version, .. } = self;
+        Self {
+            resource: resource.clone(),
+            namespace: namespace.clone(),
+            name: name.clone(),
+            uid: uid.clone(),
+            resource_version: resource_version.clone(),
+            version: version.clone(),
+            values,
+            time,
+            ..*self
+        }
     }
 
     pub fn id(&self) -> Identity {
@@ -120,6 +139,10 @@ impl Parsed {
     pub fn is_whole(&self) -> bool {
         self.torn + self.too_new == 0
     }
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 /// A line that is split over Secrets is then split at the same places by a second try.

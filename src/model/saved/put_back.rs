@@ -17,6 +17,8 @@ pub struct Leaf {
     pub at: Location,
     pub value: Value,
     pub is_default: bool,
+    /// It was last seen in the object, so if it is gone now, someone may have removed it on purpose.
+    pub was_kept: bool,
     replaced_by: Option<String>,
     /// How many steps of the way were still there after the rewrite.
     parent_depth: usize,
@@ -37,11 +39,16 @@ pub enum Presence {
 }
 
 impl SavedValue {
+    pub fn is_trivial(&self) -> bool {
+        self.is_default || is_empty(&self.value)
+    }
+
     pub fn leaves(&self, generation: Option<i64>) -> Vec<Leaf> {
         let whole = Leaf {
             at: self.path.clone(),
             value: self.value.clone(),
             is_default: self.is_default,
+            was_kept: self.state == ValueState::Kept,
             replaced_by: self.replaced_by.clone(),
             parent_depth: self.path.0.len().saturating_sub(1),
             generation,
@@ -76,8 +83,7 @@ impl Leaf {
 
     /// Whether an edit that replaced it has cost nothing: it was a default, or empty.
     pub fn is_trivial(&self) -> bool {
-        let is_empty = |value: &Value| value.is_null() || *value == "" || value.as_array().is_some_and(Vec::is_empty);
-        self.is_default || is_empty(&self.value) || self.value.as_object().is_some_and(Map::is_empty)
+        self.is_default || is_empty(&self.value)
     }
 
     /// `schema` is that of the version through which `object` was read.
@@ -91,6 +97,8 @@ impl Leaf {
         match (self.at.get(&object.value, usize::MAX), &self.replaced_by) {
             (None, None) => Presence::Missing,
             (Some(found), Some(digest)) if location::digest(found) == *digest => Presence::Missing,
+            // An operator's Go types write this for a value that they did not find.
+            (Some(found), _) if self.at.starts_with("status") && is_empty(found) => Presence::Missing,
             (Some(found), _) if self.is_filled_in(found, object, schema) => Presence::Missing,
             _ => Presence::Edited,
         }
@@ -106,6 +114,13 @@ impl Leaf {
     }
 }
 
+fn is_empty(value: &Value) -> bool {
+    value.is_null()
+        || *value == ""
+        || value.as_array().is_some_and(Vec::is_empty)
+        || value.as_object().is_some_and(Map::is_empty)
+}
+
 fn may_own(fields: &Map<String, Value>, steps: &[PathStep]) -> bool {
     let Some((step, rest)) = steps.split_first() else { return true };
     let is_step = |key: &str| match step {
@@ -117,27 +132,49 @@ fn may_own(fields: &Map<String, Value>, steps: &[PathStep]) -> bool {
     below.any(|below| below.is_empty() || may_own(below, rest))
 }
 
-/// What has become of a value that was at risk, and that the latest comparison no longer lists.
-pub fn new_state(saved: &SavedValue, generation: Option<i64>, object: &Object, schema: &Schema) -> ValueState {
+/// What has become of a value that was at risk, and that the latest comparison no longer lists. The storage version now
+/// shows `equal_values` that are equal to it.
+pub fn new_state(
+    saved: &SavedValue,
+    generation: Option<i64>,
+    object: &Object,
+    schema: &Schema,
+    equal_values: usize,
+) -> ValueState {
     let is_gone = |leaf: &Leaf| matches!(leaf.presence(object, schema), Presence::Missing | Presence::ParentGone);
-    if saved.leaves(generation).iter().any(is_gone) { ValueState::Lost } else { ValueState::Kept }
+    let has_moved = equal_values > saved.equal_values;
+    if !has_moved && saved.leaves(generation).iter().any(is_gone) { ValueState::Lost } else { ValueState::Kept }
 }
 
-/// The values to put back, of the records of one object at one version: for each path, the latest.
+/// The record that these are in the object again. Each goes under the path that it was saved at, to supersede that record.
+pub fn kept<'a>(leaves: impl IntoIterator<Item = &'a Leaf>) -> Vec<SavedValue> {
+    let mut values: BTreeMap<Location, SavedValue> = BTreeMap::new();
+    for leaf in leaves {
+        let Some((saved_at, below)) = leaf.at.0.split_at_checked(leaf.parent_depth + 1) else { continue };
+        let saved = values.entry(Location(saved_at.to_vec())).or_insert_with_key(|path| SavedValue {
+            path: path.clone(),
+            value: Value::Null,
+            replaced_by: leaf.replaced_by.clone(),
+            is_default: leaf.is_default,
+            equal_values: 0,
+            state: ValueState::Kept,
+        });
+        Location(below.to_vec()).set(&mut saved.value, leaf.value.clone());
+    }
+    values.into_values().collect()
+}
+
+/// The values of the records of one object at one version: for each path, the latest.
 pub fn latest<'a>(records: impl IntoIterator<Item = &'a SavedObject>) -> Vec<Leaf> {
     let mut records = Vec::from_iter(records);
     records.sort_by_key(|record| record.time);
     let mut chosen: BTreeMap<Location, Leaf> = BTreeMap::new();
     for record in records {
-        for saved in &record.values {
-            for leaf in saved.leaves(record.generation) {
-                // Once a value is gone its default shows in its place, and may be saved in turn.
-                let hides_value = leaf.is_default && chosen.get(&leaf.at).is_some_and(|earlier| !earlier.is_default);
-                if saved.state == ValueState::Kept {
-                    chosen.remove(&leaf.at);
-                } else if !hides_value {
-                    chosen.insert(leaf.at.clone(), leaf);
-                }
+        for leaf in record.values.iter().flat_map(|saved| saved.leaves(record.generation)) {
+            // Once a value is gone, a default or an empty value may take its place, and be saved in turn.
+            let is_missed = |earlier: &Leaf| !earlier.is_trivial() && !earlier.was_kept;
+            if !(leaf.is_trivial() && chosen.get(&leaf.at).is_some_and(is_missed)) {
+                chosen.insert(leaf.at.clone(), leaf);
             }
         }
     }

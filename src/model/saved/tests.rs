@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::copy::{Evidence, WholeCopy};
 use super::index::SavedIndex;
-use super::put_back::{Presence, latest, new_state};
+use super::put_back::{Presence, kept, latest, new_state};
 use super::*;
 use crate::model::loss::{self, Through, View};
 use crate::model::path::AcceptedLoss;
@@ -31,7 +31,7 @@ fn with_state(mut record: SavedObject, state: ValueState) -> SavedObject {
 
 #[test]
 fn the_stored_format_stays_as_it_is() {
-    let line = r#"{"format":1,"time":"1970-01-01T00:00:01.000Z","resource":"widgets.g","namespace":"n","name":"w","uid":"u","resourceVersion":"7","generation":2,"version":"v0","values":[{"path":["spec","ports",{"fields":["name"],"digest":"9243307ff585cc869ce57087","index":0,"length":1},"old"],"value":5,"replacedBy":"abc","isDefault":true,"state":"atRisk"}]}"#;
+    let line = r#"{"format":1,"time":"1970-01-01T00:00:01.000Z","resource":"widgets.g","namespace":"n","name":"w","uid":"u","resourceVersion":"7","generation":2,"version":"v0","values":[{"path":["spec","ports",{"fields":["name"],"digest":"9243307ff585cc869ce57087","isKey":true,"index":0,"length":1},"old"],"value":5,"replacedBy":"abc","isDefault":true,"equalValues":2,"state":"atRisk"}]}"#;
     let mut parsed = Parsed::default();
     parsed.add_lines(format!("{line}\n{}", line.replace(":1,\"time", ":2,\"time")).as_bytes());
     assert_eq!((parsed.objects[0].line().as_str(), parsed.objects.len(), parsed.too_new), (line, 1, 1));
@@ -77,7 +77,11 @@ fn a_value_goes_back_only_where_nobody_has_edited_its_place() {
         [{"db": {"id": 1, "host": "h"}}, {"db": {"host": "h"}}, {}, {}, "ParentGone"],
         [{"git": "libgit2"}, {}, {"git": "go-git"}, {}, {"git": "libgit2"}],
         [{"git": "libgit2"}, {}, {"git": "go-git"}, owns_git, "Edited"],
-        [{"ports": [{"port": 1, "old": 5}, b]}, {"ports": [a, b]}, {"ports": [b, a]}, {}, {"ports": [b, {"port": 1, "old": 5}]}],
+        [{"ports": [{"port": 1, "old": 5}, b]}, {"ports": [a, b]}, {"ports": [b, a]}, {}, "ParentGone"],
+        [{"ports": [{"port": 1, "old": 5}]}, {"ports": [a]}, {"ports": [a, b]}, {}, {"ports": [{"port": 1, "old": 5}, b]}],
+        [{"conditions": [{"type": "A", "n": 1, "old": 5}]}, {"conditions": [{"type": "A", "n": 1}]}, {"conditions": [b, {"type": "A"}]}, {},
+         {"conditions": [b, {"type": "A", "old": 5}]}],
+        [{"size": 1}, {}, {"size": ""}, {}, "Edited"],
         [{"ports": [{"port": 1, "old": 5}]}, {"ports": [a]}, {"ports": [b]}, {}, "ParentGone"],
         [{"ports": [{"port": 1, "old": 5}, a]}, {"ports": [a, a]}, {"ports": [b, a, a]}, {}, "ParentGone"],
         [{"ports": [{"name": "n", "port": 1, "old": 5}]}, {"ports": [{"name": "n", "port": 1}]}, {"ports": [{"name": "n"}]}, {},
@@ -98,14 +102,15 @@ fn a_value_goes_back_only_where_nobody_has_edited_its_place() {
 }
 
 #[test]
-fn the_latest_value_goes_back_unless_it_is_a_default_or_was_never_lost() {
+fn the_latest_value_goes_back_unless_it_is_only_a_default_or_empty() {
     let mut default = record(3, "default");
     default.values[0].is_default = true;
     for (records, expected) in [
         (vec![record(2, "b"), record(1, "a")], vec!["b"]),
         (vec![record(1, "a"), default.clone()], vec!["a"]),
         (vec![default], vec!["default"]),
-        (vec![record(1, "a"), with_state(record(2, "a"), ValueState::Kept)], vec![]),
+        (vec![record(1, "a"), record(2, "")], vec!["a"]),
+        (vec![with_state(record(1, "a"), ValueState::Kept), record(2, "")], vec![""]),
     ] {
         assert_eq!(Vec::from_iter(latest(&records).into_iter().map(|leaf| leaf.value)), expected);
     }
@@ -116,8 +121,22 @@ fn a_retry_adds_nothing_and_only_the_first_and_the_latest_value_are_needed() {
     let (records, mut index) = ([record(1, "a"), record(2, "b"), record(3, "c")], SavedIndex::default());
     records.iter().rev().for_each(|record| index.add(record));
     assert_eq!(records.each_ref().map(|record| index.is_superseded(record)), [false, true, false]);
+    let (empty_last, mut other) = ([record(1, ""), record(2, "b"), record(3, "")], SavedIndex::default());
+    empty_last.iter().for_each(|record| other.add(record));
+    assert!(!other.is_superseded(&empty_last[1]));
     assert_eq!(index.news(record(9, "c")), None);
     assert!(index.news(record(0, "a")).unwrap().time > records[2].time, "a slow clock still dates it last");
+}
+
+#[test]
+fn a_struct_that_was_restored_in_part_is_saved_anew_by_the_next_rewrite() {
+    let (mut saved, mut index) = (record(1, ""), SavedIndex::default());
+    saved.values[0].value = json!({"a": 1, "b": 2});
+    let restored = saved.with_values(kept(&latest([&saved])[..1]), Timestamp::from_second(2).unwrap());
+    [&saved, &restored].into_iter().for_each(|record| index.add(record));
+
+    assert_eq!(Vec::from_iter(latest([&saved, &restored]).iter().map(|leaf| leaf.was_kept)), [true, false]);
+    assert!(index.news(saved).is_some());
 }
 
 #[test]
@@ -130,9 +149,24 @@ fn a_value_is_watched_while_it_is_at_risk_or_lost() {
         index.add(&saved);
         assert_eq!(index.watched("u"), Vec::from_iter(is_watched.then_some(saved)));
     }
-    let state = |spec: Value| new_state(&record(1, "a").values[0], None, &object(json!({"spec": spec})), Schema::any());
-    let specs = [json!({}), json!({"legacy": "a"}), json!({"legacy": "b"})];
-    assert_eq!(specs.map(state), [ValueState::Lost, ValueState::Kept, ValueState::Kept]);
+}
+
+#[test]
+fn a_value_at_risk_is_lost_if_it_is_gone_and_no_new_one_equals_it() {
+    use ValueState::{Kept, Lost};
+    // How many equal values there were, the spec now, and the result.
+    for (equal_values, spec, expected) in [
+        (0, json!({}), Lost),
+        (0, json!({"legacy": "a"}), Kept),
+        (0, json!({"legacy": "b"}), Kept),
+        (0, json!({"notes": ["a"]}), Kept),
+        (1, json!({"note": "a"}), Lost),
+    ] {
+        let (saved, now) =
+            (SavedValue { equal_values, ..record(1, "a").values.remove(0) }, object(json!({"spec": spec})));
+        let equal_now = count_values(&now.value).get(&saved.value).copied().unwrap_or(0);
+        assert_eq!(new_state(&saved, None, &now, Schema::any(), equal_now), expected, "{spec}");
+    }
 }
 
 #[test]

@@ -23,6 +23,9 @@ pub fn judge(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     let is_saved = facts.options.has_saved_values;
     let mut findings = seen(crd, &by_storage, is_saved);
     findings.extend(seen(crd, &by_kubectl, is_saved));
+    if !is_saved {
+        findings.extend(status_pruned(crd, &prunings));
+    }
     findings.extend(unseen(crd, &prunings, facts));
     findings.extend(crd.objects.prunings.iter().filter_map(|pruning| schema_cut(crd, pruning)));
     findings.extend(through_webhook(crd, migrates));
@@ -73,6 +76,17 @@ fn seen(crd: &CrdFacts, prunings: &[&Pruning], is_saved: bool) -> Vec<Finding> {
         (loss.objects.count > 0).then(|| Finding::new(crd.name(), cause).with_paths(paths).with_objects(loss.objects))
     };
     causes.into_iter().zip([refused, accepted]).filter_map(finding).collect()
+}
+
+fn status_pruned(crd: &CrdFacts, prunings: &[&Pruning]) -> Option<Finding> {
+    let mut all = Loss::default();
+    for pruning in prunings.iter().filter(|pruning| pruning.when != When::Migration) {
+        if let Seen::Objects(losses) = &pruning.seen {
+            overlay(&mut all, &losses.status);
+        }
+    }
+    let has_any = all.objects.count > 0;
+    has_any.then(|| Finding::new(crd.name(), Cause::StatusPruned).with_paths(all.paths).with_objects(all.objects))
 }
 
 fn overlay(all: &mut Loss, one: &Loss) {

@@ -9,6 +9,7 @@ use super::prunings::{self, Narrowing};
 use crate::model::loss::{self, Through};
 use crate::model::object::Object;
 use crate::model::path::{self, AcceptedLoss};
+use crate::model::saved;
 use crate::model::validate::{self, Validator};
 use crate::upgrade::facts::{Gap, Invalid, Loss, Losses, ObjectFacts, Pruning, Seen, StorageFix, Validation, When};
 use crate::upgrade::{CheckOptions, release};
@@ -149,6 +150,13 @@ impl PruningCheck<'_> {
         let stored = to.stored(&value);
         let found = loss::compare(loss::View { value: &value, schema: from }, &stored, Through::Pruning);
         self.removes_values |= found.removed().next().is_some();
+        let view = loss::View { value: &value, schema: from };
+        let mut of_status = saved::to_save(view, &stored, &found, self.accepted);
+        of_status.retain(|saved| saved.path.starts_with("status") && !saved.is_trivial());
+        if !of_status.is_empty() {
+            self.losses.status.objects.add(&object.id);
+            keep(&mut self.losses.status.paths, of_status.iter().map(|saved| saved.path.path()));
+        }
         let lost = found.lost;
         let misfit = to.violation(&stored).filter(|rule| !path::is_within(&rule.path(), "status"));
         let misfit = if misfit.is_some() && self.narrowing.was_fit(&value) { misfit } else { None };
