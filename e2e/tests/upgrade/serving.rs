@@ -24,7 +24,11 @@ fn a_crd_whose_kind_is_in_use_is_never_served() {
 fn installed_means_that_the_conversion_webhook_answers() {
     for objects in [0, 1] {
         let webhook = Webhook::conversion(|_, _| Ok(()));
-        let widgets = Fixture::install_with(troubled_plane(), |crd| crd.store(NEW).convert_with(&webhook));
+        let widgets = Fixture::install_with(troubled_plane(), |crd| {
+            crd.schema(OLD)["required"] = json!(["spec"]);
+            crd.schema(OLD)["properties"]["spec"]["required"] = json!(["size"]);
+            crd.store(NEW).convert_with(&webhook)
+        });
         widgets.create(objects);
         let release = Release::of(&widgets, |crd| crd);
         release.check("--installed --strict").passes();

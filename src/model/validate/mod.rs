@@ -6,6 +6,7 @@ mod embedded;
 mod format;
 mod node;
 mod pattern;
+mod sample;
 mod tightened;
 mod unknown;
 mod walk;
@@ -18,6 +19,7 @@ use std::fmt;
 use serde_json::Value;
 
 use self::node::Node;
+pub use self::sample::sample;
 pub use self::tightened::tightened;
 use super::schema::Schema;
 

@@ -10,7 +10,9 @@ use crate::migrate::each_object;
 use crate::model::crd::Crd;
 use crate::model::remedy::{self, Blocker};
 use crate::model::reply::Kind;
+use crate::model::validate;
 use crate::upgrade::facts::{CrdFacts, Gap, Partial, ServingFault};
+use crate::upgrade::release;
 
 pub async fn survey(cluster: &Cluster, facts: &CrdFacts, live: &Value) -> Result<Partial<ServingFault>, Blocker> {
     let crd = &facts.now;
@@ -35,7 +37,7 @@ pub async fn survey(cluster: &Cluster, facts: &CrdFacts, live: &Value) -> Result
         }
     }
     if faults.found.is_empty() && facts.objects.are_none() {
-        return Ok(try_webhook(cluster, crd).await);
+        return Ok(try_webhook(cluster, crd, live).await);
     }
     Ok(faults)
 }
@@ -48,22 +50,23 @@ fn has_bad_ca_bundle(live: &Value) -> bool {
 }
 
 /// With no object to convert, a LIST says nothing of the webhook. A dry run of a create has the server call it.
-async fn try_webhook(cluster: &Cluster, crd: &Crd) -> Partial<ServingFault> {
+async fn try_webhook(cluster: &Cluster, crd: &Crd, live: &Value) -> Partial<ServingFault> {
     let other = crd.served().map(|version| &version.name).find(|name| **name != crd.storage_version);
     let Some(version) = other.filter(|_| crd.webhook.is_some()) else { return Partial::default() };
     let namespace = crd.is_namespaced.then_some(["namespaces", "default"]);
     let path =
         ["apis", &crd.group, version].into_iter().chain(namespace.into_iter().flatten()).chain([&*crd.names.plural]);
-    let metadata = json!({"generateName": format!("{PRODUCT}-")});
-    let object =
-        json!({"apiVersion": format!("{}/{version}", crd.group), "kind": crd.names.kind, "metadata": metadata});
-    match cluster.send(&Request::get(path).send_whole(http::Method::POST, &object).dry_run(true)).await {
+    let mut object = validate::sample(release::schema(live, version)).as_object().cloned().unwrap_or_default();
+    object.insert("apiVersion".to_owned(), format!("{}/{version}", crd.group).into());
+    object.insert("kind".to_owned(), crd.names.kind.as_str().into());
+    object.insert("metadata".to_owned(), json!({"generateName": format!("{PRODUCT}-")}));
+    match cluster.send(&Request::get(path).send_whole(http::Method::POST, &object.into()).dry_run(true)).await {
         Err(error) if error.kind == Kind::ConversionUnreachable => {
             let cause = remedy::for_resource(error, Some(crd));
             Partial { found: vec![ServingFault::Unreadable { version: version.clone(), cause }], gap: None }
         }
         Err(error) if error.kind == Kind::Forbidden => Partial::unknown(Gap::MayNotDryRun),
-        // A webhook that turns down an empty object has answered.
+        // A webhook that turns down a made-up object has answered.
         Err(error) if !error.is_conversion() => {
             let said = error.without_values(None);
             let message = format!(
