@@ -17,6 +17,7 @@ use crate::migrate::save::{Backup, Store};
 use crate::migrate::{Engine, Options};
 use crate::model::duration;
 use crate::model::path::AcceptedLoss;
+use crate::model::validate::is_dns_label;
 use crate::render::{ClusterFlags, Invocation, StoreFlag};
 use crate::upgrade::RepairOptions;
 
@@ -325,10 +326,11 @@ pub fn version_name(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn namespace_name(text: &str) -> Result<String, &'static str> {
-    let is_label = (1..=63).contains(&text.len())
-        && text.trim_matches('-') == text
-        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-    if is_label { Ok(text.to_owned()) } else { Err("a namespace's name has lower-case letters, digits and dashes") }
+    if is_dns_label(text) {
+        Ok(text.to_owned())
+    } else {
+        Err("a namespace's name has lower-case letters, digits and dashes")
+    }
 }
 
 pub fn loss_path(text: &str) -> Result<String, &'static str> {

@@ -45,7 +45,7 @@ fn collect<'a>(node: Leaf<'a>, found: &mut Vec<Leaf<'a>>) {
         Value::Null => {}
         Value::Object(fields) if !fields.is_empty() => {
             for (key, value) in fields {
-                let pointer = format!("{}/{}", node.pointer, key.replace('~', "~0").replace('/', "~1"));
+                let pointer = path::pointer(&node.pointer, key);
                 collect(Leaf { path: path::field(&node.path, key), pointer, value }, found);
             }
         }

@@ -238,8 +238,9 @@ impl Comparison<'_> {
             }
             let lost = values.iter().filter(|value| value.state == ValueState::Lost);
             notes.add(Reason::ValuesLost, lost.map(|value| value.path.path()));
-            news.push(SavedObject::new(&earlier.resource, version, view, values, Timestamp::now()));
-            news.last_mut().into_iter().for_each(|record| record.generation = earlier.generation);
+            let mut record = SavedObject::new(&earlier.resource, version, view, values, Timestamp::now());
+            record.generation = earlier.generation;
+            news.push(record);
         }
         Ok(news)
     }

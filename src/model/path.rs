@@ -27,6 +27,11 @@ pub fn is_within(path: &str, ancestor: &str) -> bool {
     path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
+/// The JSON pointer to a field of what `parent` points to.
+pub fn pointer(parent: &str, key: &str) -> String {
+    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+}
+
 /// Whether one of the two is the other, or lies below it.
 pub fn overlaps(one: &str, other: &str) -> bool {
     is_within(one, other) || is_within(other, one)

@@ -97,7 +97,7 @@ pub fn table(results: &[ResourceResult], is_dry_run: bool) -> String {
 /// These names are a contract.
 pub fn json(results: &[ResourceResult], is_dry_run: bool) -> Value {
     let resource = |result: &ResourceResult| {
-        let value = |Restored { id, path, outcome, .. }: &Restored| {
+        let value = |Restored { id, path, outcome }: &Restored| {
             let (outcome, message) = result.words(outcome, is_dry_run);
             let mut value = json!({"name": id.name, "path": path, "outcome": outcome, "message": message});
             if let Some(namespace) = &id.namespace {

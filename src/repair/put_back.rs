@@ -136,7 +136,7 @@ impl Write<'_> {
 fn pointer(leaf: &Leaf) -> String {
     let depth = if leaf.at.starts_with("metadata") { 2 } else { 1 };
     let token = |step: &PathStep| match step {
-        PathStep::Field(key) => format!("/{}", key.replace('~', "~0").replace('/', "~1")),
+        PathStep::Field(key) => path::pointer("", key),
         PathStep::Item(_) => String::new(),
     };
     leaf.at.0.iter().take(depth).map(token).collect()

@@ -52,6 +52,11 @@ impl Gap {
     pub fn is_failure(&self) -> bool {
         matches!(self, Self::Failed(_))
     }
+
+    /// Whether it takes the place of the gap that is known so far. The first one stays, unless it would hide a failure.
+    pub fn replaces(&self, known: Option<&Self>) -> bool {
+        known.is_none_or(|known| !known.is_failure() && self.is_failure())
+    }
 }
 
 /// What a search found, and why there may be more.
@@ -72,9 +77,8 @@ impl<T> Partial<T> {
         Self { found: Vec::new(), gap: Some(gap) }
     }
 
-    /// Keeps the first gap, but never lets one that is only skipped hide a failure.
     pub fn add_gap(&mut self, gap: Gap) {
-        if self.gap.as_ref().is_none_or(|first| !first.is_failure() && gap.is_failure()) {
+        if gap.replaces(self.gap.as_ref()) {
             self.gap = Some(gap);
         }
     }

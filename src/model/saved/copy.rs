@@ -51,8 +51,7 @@ impl WholeCopy {
         definition: Option<&Definition>,
         wanted: &AcceptedLoss,
     ) -> Vec<(Leaf, Evidence)> {
-        let anything = Schema::anything();
-        let schema = definition.map_or(&anything, |definition| definition.schema(self.api_version().1));
+        let schema = definition.map_or(Schema::any(), |definition| definition.schema(self.api_version().1));
         let removed = super::removed(View { value: &self.object.value, schema }, &live.value);
         let is_unedited = self.object.generation.is_some_and(|then| live.generation == Some(then));
         let mut found = Vec::new();

@@ -36,7 +36,7 @@ pub fn everything(before: View) -> Vec<SavedValue> {
 
 /// Every value that is no longer at its path, whether or not it has moved to another.
 pub fn removed(before: View, after: &Value) -> Vec<SavedValue> {
-    let (mut values, root, anything) = (Vec::new(), Location::default(), Schema::anything());
+    let (mut values, root) = (Vec::new(), Location::default());
     for (key, value) in before.value.as_object().into_iter().flatten() {
         let at = root.field(key);
         match key.as_str() {
@@ -48,7 +48,7 @@ pub fn removed(before: View, after: &Value) -> Vec<SavedValue> {
                     }
                 }
             }
-            _ => visit(&at, value, after.get(key), before.schema.field(key).unwrap_or(&anything), &mut values),
+            _ => visit(&at, value, after.get(key), before.schema.field(key).unwrap_or(Schema::any()), &mut values),
         }
     }
     values

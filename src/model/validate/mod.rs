@@ -18,6 +18,7 @@ use std::fmt;
 
 use serde_json::Value;
 
+pub use self::format::is_dns_label;
 use self::node::Node;
 pub use self::sample::sample;
 pub use self::tightened::tightened;

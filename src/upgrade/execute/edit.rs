@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::api::{EDIT_ANNOTATION, PRODUCT, Reason};
 use crate::cluster::{Cluster, PatchKind, crds};
 use crate::model::crd::Crd;
+use crate::model::path;
 use crate::model::remedy::Blocker;
 use crate::model::reply::Kind;
 use crate::upgrade::edit::{self, Edit, Record};
@@ -81,7 +82,7 @@ pub async fn finish(
     contested: &BTreeSet<String>,
 ) -> Result<(), Blocker> {
     hand_back(cluster, name, installer, contested).await?;
-    let path = format!("/metadata/annotations/{}", EDIT_ANNOTATION.replace('/', "~1"));
+    let path = path::pointer("/metadata/annotations", EDIT_ANNOTATION);
     patch(cluster, name, false, |live| {
         let Record { moved, rescued, .. } = live.record();
         let is_unfinished = moved.is_some_and(|step| step.can_be_undone(&live.crd))

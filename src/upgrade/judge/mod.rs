@@ -73,7 +73,7 @@ pub fn all(facts: Facts) -> Checked {
     }
     for mut finding in Code::all().flat_map(|code| judge(code, &facts)) {
         if let Cause::Unchecked { code, gap, .. } = &finding.cause {
-            if skipped.get(code).is_none_or(|first: &Gap| !first.is_failure() && gap.is_failure()) {
+            if gap.replaces(skipped.get(code)) {
                 skipped.insert(*code, gap.clone());
             }
             // What the user chose not to show us is listed, but only a look that failed is a finding.

@@ -148,14 +148,16 @@ impl PruningCheck<'_> {
         let Narrowing { from, to, .. } = self.narrowing;
         let value = self.narrowing.at_stake(&object.value);
         let stored = to.stored(&value);
-        let found = loss::compare(loss::View { value: &value, schema: from }, &stored, Through::Pruning);
-        self.removes_values |= found.removed().next().is_some();
         let view = loss::View { value: &value, schema: from };
-        let mut of_status = saved::to_save(view, &stored, &found, self.accepted);
-        of_status.retain(|saved| saved.path.starts_with("status") && !saved.is_trivial());
-        if !of_status.is_empty() {
-            self.losses.status.objects.add(&object.id);
-            keep(&mut self.losses.status.paths, of_status.iter().map(|saved| saved.path.path()));
+        let found = loss::compare(view, &stored, Through::Pruning);
+        self.removes_values |= found.removed().next().is_some();
+        if found.removed().any(|at| path::is_within(at, "status")) {
+            let mut of_status = saved::to_save(view, &stored, &found, self.accepted);
+            of_status.retain(|saved| saved.path.starts_with("status") && !saved.is_trivial());
+            if !of_status.is_empty() {
+                self.losses.status.objects.add(&object.id);
+                keep(&mut self.losses.status.paths, of_status.iter().map(|saved| saved.path.path()));
+            }
         }
         let lost = found.lost;
         let misfit = to.violation(&stored).filter(|rule| !path::is_within(&rule.path(), "status"));
