@@ -7,16 +7,17 @@
 #![cfg_attr(test, allow(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod api;
+mod check;
 mod cli;
 mod cluster;
 mod controller;
 mod convert;
-mod manifest;
 mod migrate;
 mod model;
+mod release;
 mod render;
 mod repair;
-mod upgrade;
+mod survey;
 
 /// Runs the command line with this process's arguments, and returns its exit code.
 pub fn run() -> std::process::ExitCode {

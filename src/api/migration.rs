@@ -1,11 +1,12 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::core::Expression;
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Checkpoint, CrdRevision, Report};
+use super::report::{Checkpoint, CrdRevision, Report};
 
 /// Which resources to keep at their storage version, and how.
 #[derive(CustomResource, KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,6 +63,19 @@ pub struct Selector {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub match_expressions: Vec<Requirement>,
+}
+
+impl From<&Selector> for kube::core::Selector {
+    fn from(selector: &Selector) -> Self {
+        let labels = selector.match_labels.clone().into_iter().map(|(key, value)| Expression::Equal(key, value));
+        let expression = |Requirement { key, operator, values }| match operator {
+            Operator::In => Expression::In(key, values.into_iter().collect()),
+            Operator::NotIn => Expression::NotIn(key, values.into_iter().collect()),
+            Operator::Exists => Expression::Exists(key),
+            Operator::DoesNotExist => Expression::DoesNotExist(key),
+        };
+        labels.chain(selector.match_expressions.iter().cloned().map(expression)).collect()
+    }
 }
 
 /// A requirement on one label.

@@ -4,9 +4,9 @@ mod migration;
 mod reason;
 mod report;
 
-pub use migration::*;
-pub use reason::Reason;
-pub use report::*;
+pub use self::migration::*;
+pub use self::reason::Reason;
+pub use self::report::*;
 
 /// Our field manager, User-Agent and command name.
 pub const PRODUCT: &str = "storage-migrator";

@@ -10,7 +10,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::confirm::Keyboard;
 use super::exit::Error;
-use super::output::{self, Format};
+use super::output::{self, OutputFormat};
 use crate::api::PRODUCT;
 use crate::cluster::{Cluster, ConfigSource, ConnectError, Limits};
 use crate::migrate::save::{Backup, Store};
@@ -19,7 +19,7 @@ use crate::model::duration;
 use crate::model::path::AcceptedLoss;
 use crate::model::validate::is_dns_label;
 use crate::render::{ClusterFlags, Invocation, StoreFlag};
-use crate::upgrade::RepairOptions;
+use crate::repair::RepairOptions;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -38,7 +38,7 @@ pub struct Global {
     is_member: bool,
     /// The form of the result
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "table")]
-    pub output: Format,
+    pub output: OutputFormat,
     /// How long one request may take
     #[arg(long, global = true, value_name = "DURATION", default_value = "75s", value_parser = positive_duration)]
     request_timeout: Duration,
@@ -97,7 +97,7 @@ impl Global {
         ConfigSource { kubeconfig: self.kubeconfig.clone(), context: self.contexts.first().cloned() }
     }
 
-    pub async fn connect(&self, pace: &Pace) -> Result<Cluster, Error> {
+    pub async fn connect(&self, pace: &PaceArgs) -> Result<Cluster, Error> {
         let source = self.source();
         let (request_timeout, retry_for) = (self.request_timeout, self.retry_for);
         Ok(Cluster::connect(
@@ -108,13 +108,13 @@ impl Global {
     }
 
     /// An engine for a command that only looks.
-    pub async fn reader(&self, pace: &Pace) -> Result<Engine, Error> {
+    pub async fn reader(&self, pace: &PaceArgs) -> Result<Engine, Error> {
         Ok(Engine::start(self.connect(pace).await?, Duration::ZERO, Vec::new()).await?)
     }
 }
 
 #[derive(clap::Args)]
-pub struct Pace {
+pub struct PaceArgs {
     /// The most requests a second, for each cluster; 0 for no cap
     #[arg(long, value_name = "N", default_value_t = 200)]
     qps: u32,
@@ -133,7 +133,7 @@ pub struct EngineArgs {
     #[arg(long = "api-server", value_name = "URL", value_parser = server_url)]
     api_servers: Vec<Uri>,
     #[command(flatten)]
-    pace: Pace,
+    pace: PaceArgs,
 }
 
 impl EngineArgs {

@@ -1,15 +1,16 @@
 use std::path::PathBuf;
 
-use super::args::{Global, LossArgs, Pace};
+use super::args::{Global, LossArgs, PaceArgs};
 use super::exit::{Error, Exit};
-use super::fleet::{self, Outcome};
+use super::fleet::{self, CommandOutcome};
 use super::release::{self, ReleaseArgs};
-use crate::manifest::{RenderContext, STDIN};
+use crate::check::{CheckOptions, Checked, judge};
+use crate::release::{RenderContext, STDIN};
 use crate::render::Invocation;
-use crate::upgrade::{self, CheckOptions, Checked};
+use crate::survey::{self, ClusterSurvey};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct CheckArgs {
     #[command(flatten)]
     release: ReleaseArgs,
     /// Use no cluster: the former release, and any objects, stand for it; repeatable
@@ -21,10 +22,10 @@ pub struct Args {
     #[command(flatten)]
     loss: LossArgs,
     #[command(flatten)]
-    pace: Pace,
+    pace: PaceArgs,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
+pub async fn run(global: &Global, args: CheckArgs) -> Result<Exit, Error> {
     let options = CheckOptions { installed: args.installed, ..args.release.options(args.loss.accepted()) };
     let former = args.from.iter().map(|path| path.to_string_lossy().into_owned()).collect();
     let invocation =
@@ -39,14 +40,14 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
         let check = async {
             let cluster = global.connect(&args.pace).await?;
             let release = args.release.for_cluster(early.as_ref(), &cluster, global).await?;
-            Ok(args.outcome(upgrade::check(&cluster, &release, &options).await?))
+            Ok(args.outcome(judge(ClusterSurvey::start(&cluster, &release, &options).await?.all_facts().await?)))
         };
         cutoff.race(check).await?
     })
     .await
 }
 
-async fn offline(global: &Global, args: &Args, options: &CheckOptions) -> Result<Checked, Error> {
+async fn offline(global: &Global, args: &CheckArgs, options: &CheckOptions) -> Result<Checked, Error> {
     if global.is_fleet() {
         return Err(Error::Usage("--from uses no cluster, so it takes no list of contexts".to_owned()));
     }
@@ -57,17 +58,17 @@ async fn offline(global: &Global, args: &Args, options: &CheckOptions) -> Result
         Some(release) => release,
         None => args.release.read(&RenderContext::default()).await?.into(),
     };
-    Ok(upgrade::check_offline(&release::read_files(&args.from).await?, &release, options)?)
+    Ok(judge(survey::from_files(&release::read_files(&args.from).await?, &release, options).await?))
 }
 
-impl Args {
-    fn outcome(&self, checked: Checked) -> Outcome {
+impl CheckArgs {
+    fn outcome(&self, checked: Checked) -> CommandOutcome {
         let unmatched_ignores = self.release.unmatched_ignores(checked.findings.iter());
-        Outcome {
+        CommandOutcome {
             exit: self.release.exit(&checked.findings),
             unmatched_ignores,
             checked: Some(checked),
-            ..Outcome::default()
+            ..CommandOutcome::default()
         }
     }
 }

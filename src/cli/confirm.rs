@@ -2,14 +2,13 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, IsTerminal, Write};
-
 use std::os::fd::AsFd;
 
 use tokio::sync::Mutex;
 
 use super::output;
 use crate::api::Reason;
-use crate::model::remedy::Blocker;
+use crate::model::remedy::Obstacle;
 
 /// Where an answer comes from.
 #[derive(Clone, Copy)]
@@ -29,7 +28,7 @@ impl Keyboard {
     }
 
     /// The clusters of a fleet ask one at a time.
-    pub async fn confirm(self, lines: &[String], question: &str) -> Result<(), Blocker> {
+    pub async fn confirm(self, lines: &[String], question: &str) -> Result<(), Obstacle> {
         static TURN: Mutex<()> = Mutex::const_new(());
         let _turn = TURN.lock().await;
         lines.iter().for_each(|line| output::note(line));
@@ -42,7 +41,7 @@ impl Keyboard {
         });
         match answer.await {
             Ok(Some(Ok(line))) if matches!(line.trim().to_lowercase().as_str(), "y" | "yes") => Ok(()),
-            _ => Err(Blocker::new(Reason::Interrupted, "not confirmed, so it was not done")),
+            _ => Err(Obstacle::new(Reason::Interrupted, "not confirmed, so it was not done")),
         }
     }
 }

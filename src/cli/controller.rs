@@ -17,10 +17,10 @@ use crate::api::{PRODUCT, Reason};
 use crate::controller::{self, Context, Election, Groups, Health, Leadership, Metrics, Scope};
 use crate::migrate::save::Store;
 use crate::model::duration;
-use crate::model::remedy::Blocker;
+use crate::model::remedy::Obstacle;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ControllerArgs {
     /// Work only in these API groups; core is the group of Secrets, and an empty list is none [default: all]
     #[arg(long, value_name = "GROUP,...", value_delimiter = ',')]
     api_groups: Option<Vec<String>>,
@@ -70,7 +70,7 @@ enum LogFormat {
     Json,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
+pub async fn run(global: &Global, args: ControllerArgs) -> Result<Exit, Error> {
     start_log(args.log_format);
     let mut cutoff = Cutoff::new(None)?;
     let cannot_listen = |error| {
@@ -87,7 +87,7 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
             let message = format!(
                 "the Lease cannot be used: {error}. Check --lease-namespace, and the rights to get, create and patch it"
             );
-            Blocker::new(Reason::Forbidden, message)
+            Obstacle::new(Reason::Forbidden, message)
         })?;
         Ok::<_, Error>((engine, leadership))
     };
@@ -103,7 +103,7 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
     Ok(if was_told_to_stop { Exit::Done } else { Exit::Blocked })
 }
 
-impl Args {
+impl ControllerArgs {
     fn scope(&self) -> Scope {
         let groups = match &self.api_groups {
             Some(names) if names.iter().all(|name| name.trim() != "*") => {

@@ -6,12 +6,14 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::args::{self, Global, LossArgs, Pace};
+use super::args::{self, Global, LossArgs, PaceArgs};
 use super::exit::{Error, Exit};
-use super::output::{self, Format};
-use crate::convert::{self, Change, Converter, Crds, Located, Outcome, Problem, Remark, Selection, Webhooks};
-use crate::manifest::{self, InputError, Place, RenderContext, Source};
+use super::output::{self, OutputFormat};
+use crate::convert::{
+    self, ConvertedObject, Converter, FileOutcome, KnownCrds, Located, Problem, Remark, Selection, Webhooks,
+};
 use crate::model::text::{self, printable};
+use crate::release::{self, InputError, Place, RenderContext, Source};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,7 +23,7 @@ Examples:
 
 #[derive(clap::Args)]
 #[command(before_help = EXAMPLES)]
-pub struct Args {
+pub struct ConvertArgs {
     /// The files to rewrite, or folders of them
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
@@ -40,14 +42,14 @@ pub struct Args {
     #[command(flatten)]
     loss: LossArgs,
     #[command(flatten)]
-    pace: Pace,
+    pace: PaceArgs,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
+pub async fn run(global: &Global, args: ConvertArgs) -> Result<Exit, Error> {
     let files = convert::files(&args.paths)?;
     let (crds, cluster) = if args.crds.is_empty() {
         let cluster = global.connect(&args.pace).await?;
-        (Crds::of_cluster(&cluster).await?, Some(cluster))
+        (KnownCrds::of_cluster(&cluster).await?, Some(cluster))
     } else {
         (read_crds(args.crds).await?, None)
     };
@@ -60,12 +62,12 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
     for file in &files {
         let outcome = converter.convert(file).await;
         // Each file is told as it is done, so that an interrupted run has said what it changed.
-        if global.output != Format::Json {
+        if global.output != OutputFormat::Json {
             print_file(&outcome)?;
         }
         outcomes.push(outcome);
     }
-    if global.output == Format::Json {
+    if global.output == OutputFormat::Json {
         output::json(&json!({"dryRun": args.dry_run, "files": outcomes.iter().map(to_json).collect::<Vec<_>>()}))?;
     } else {
         print_summary(&outcomes, args.dry_run);
@@ -74,9 +76,9 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
     Ok(problems.map(|problem| exit(&problem.what)).max().unwrap_or(Exit::Done))
 }
 
-async fn read_crds(paths: Vec<PathBuf>) -> Result<Crds, InputError> {
+async fn read_crds(paths: Vec<PathBuf>) -> Result<KnownCrds, InputError> {
     let sources: Vec<Source> = paths.into_iter().map(Source::Path).collect();
-    let crds = Crds::of_release(&manifest::read(&sources, &RenderContext::default()).await?)?;
+    let crds = KnownCrds::of_release(&release::read(&sources, &RenderContext::default()).await?)?;
     if crds.all().next().is_none() {
         return Err(InputError::NoCrd(text::list(sources.iter().map(Source::name), 10)));
     }
@@ -84,7 +86,7 @@ async fn read_crds(paths: Vec<PathBuf>) -> Result<Crds, InputError> {
 }
 
 /// A misspelled kind or version would convert nothing, and pass for success.
-fn refuse_typos(selection: &Selection, crds: &Crds) -> Result<(), Error> {
+fn refuse_typos(selection: &Selection, crds: &KnownCrds) -> Result<(), Error> {
     if let Some(kind) = selection.kinds.iter().find(|kind| !crds.all().any(|crd| Selection::names(kind, crd))) {
         return Err(Error::Usage(format!("--kind {kind}: no CRD has that kind or name")));
     }
@@ -105,9 +107,9 @@ fn exit(problem: &Problem) -> Exit {
 }
 
 /// In a dry run, stdout is only the diff, so that `patch -p0` can read it.
-fn print_file(outcome: &Outcome) -> std::io::Result<()> {
+fn print_file(outcome: &FileOutcome) -> std::io::Result<()> {
     let place = |line| Place { file: outcome.file.clone(), line };
-    let moved = |Change { line, kind, name, from, to }: &Change| {
+    let moved = |ConvertedObject { line, kind, name, from, to }: &ConvertedObject| {
         printable(&format!("{}: {kind} {name} moved from {from} to {to}", place(*line))) + "\n"
     };
     output::print(&outcome.diff.clone().unwrap_or_else(|| outcome.changes.iter().map(moved).collect()))?;
@@ -120,7 +122,7 @@ fn print_file(outcome: &Outcome) -> std::io::Result<()> {
     Ok(())
 }
 
-fn print_summary(outcomes: &[Outcome], dry_run: bool) {
+fn print_summary(outcomes: &[FileOutcome], dry_run: bool) {
     // A repository holds many kinds that a release does not, so each is told once.
     let mut unknown: BTreeMap<&str, u64> = BTreeMap::new();
     for remark in outcomes.iter().flat_map(|outcome| &outcome.remarks) {
@@ -135,7 +137,7 @@ fn print_summary(outcomes: &[Outcome], dry_run: bool) {
             text::list(kinds, 20)
         ));
     }
-    let total = |count: fn(&Outcome) -> usize| outcomes.iter().map(count).sum::<usize>() as u64;
+    let total = |count: fn(&FileOutcome) -> usize| outcomes.iter().map(count).sum::<usize>() as u64;
     output::note(&format!(
         "{} {} in {} of {}, with {}.",
         if dry_run { "Would convert" } else { "Converted" },
@@ -153,8 +155,8 @@ fn sentence<T: Display>(located: &Located<T>) -> String {
     }
 }
 
-fn to_json(outcome: &Outcome) -> Value {
-    let change = |Change { line, kind, name, from, to }: &Change| json!({"line": line, "kind": kind, "name": name, "from": from, "to": to});
+fn to_json(outcome: &FileOutcome) -> Value {
+    let change = |ConvertedObject { line, kind, name, from, to }: &ConvertedObject| json!({"line": line, "kind": kind, "name": name, "from": from, "to": to});
     let error = |problem: &Located<Problem>| {
         let mut error = json!({"code": problem.what.code(), "line": problem.line, "message": sentence(problem)});
         if let Problem::DataLoss { lost, .. } = &problem.what {

@@ -4,10 +4,10 @@ use std::process::ExitCode;
 
 use crate::api::{Phase, Reason, Report};
 use crate::cluster::ConnectError;
-use crate::manifest::InputError;
-use crate::model::remedy::Blocker;
-use crate::model::reply::ApiError;
+use crate::model::remedy::Obstacle;
+use crate::model::server::reply::ApiError;
 use crate::model::target::TargetError;
+use crate::release::InputError;
 
 pub const HELP: &str = "Exit codes: 0 done, or no blocker found; 1 blocked, an unknown that could hide a blocker, timed out or \
                         interrupted; 2 bad usage or input, or no kubeconfig; 3 cluster unreachable, or access refused.";
@@ -56,7 +56,7 @@ pub enum Error {
     #[error(transparent)]
     Input(#[from] InputError),
     #[error(transparent)]
-    Blocked(#[from] Blocker),
+    Blocked(#[from] Obstacle),
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }
@@ -80,7 +80,7 @@ impl Error {
     pub fn exit(&self) -> Exit {
         match self {
             Self::Usage(_) | Self::Target(_) | Self::Input(_) => Exit::Usage,
-            Self::Blocked(blocker) => Exit::of_reason(blocker.reason),
+            Self::Blocked(obstacle) => Exit::of_reason(obstacle.reason),
             Self::Io(_) => Exit::Blocked,
         }
     }

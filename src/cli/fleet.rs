@@ -6,19 +6,19 @@ use futures::{StreamExt, stream};
 
 use super::args::Global;
 use super::exit::{Error, Exit};
-use super::output::{self, Format};
+use super::output::{self, OutputFormat};
 use super::signal::Cutoff;
 use crate::api::Report;
-use crate::render::fleet::Row;
-use crate::render::json::Document;
+use crate::check::{Checked, Ignore};
+use crate::render::fleet::FleetRow;
+use crate::render::json::JsonOutput;
 use crate::render::{self, Assessment, Invocation};
-use crate::upgrade::{Checked, Ignore};
 
 const AT_ONCE: usize = 8;
 
 /// What came of a command on one cluster.
 #[derive(Default)]
-pub struct Outcome {
+pub struct CommandOutcome {
     pub exit: Exit,
     /// All of the table but the findings.
     pub text: String,
@@ -35,7 +35,7 @@ pub async fn run(
     global: &Global,
     invocation: &Invocation,
     timeout: Option<Duration>,
-    command: impl AsyncFn(&Global, Cutoff) -> Result<Outcome, Error>,
+    command: impl AsyncFn(&Global, Cutoff) -> Result<CommandOutcome, Error>,
 ) -> Result<Exit, Error> {
     let Some(contexts) = global.fleet()? else {
         let outcome = command(global, Cutoff::new(timeout)?).await?;
@@ -65,7 +65,7 @@ pub async fn run(
 }
 
 /// One command serves a whole fleet, so an `--ignore` is of use if it matches on any cluster.
-fn warn_of_unmatched_ignores(outcomes: &[&Outcome]) {
+fn warn_of_unmatched_ignores(outcomes: &[&CommandOutcome]) {
     for ignore in outcomes.first().into_iter().flat_map(|first| &first.unmatched_ignores) {
         if outcomes.iter().all(|outcome| outcome.unmatched_ignores.contains(ignore)) {
             let hint = if ignore.resource.is_some() {
@@ -78,22 +78,22 @@ fn warn_of_unmatched_ignores(outcomes: &[&Outcome]) {
     }
 }
 
-fn exit(result: &Result<Outcome, Error>) -> Exit {
+fn exit(result: &Result<CommandOutcome, Error>) -> Exit {
     result.as_ref().map_or_else(Error::exit, |outcome| outcome.exit)
 }
 
-fn document<'a>(invocation: &Invocation, outcome: &'a Outcome) -> Document<'a> {
-    Document {
+fn document<'a>(invocation: &Invocation, outcome: &'a CommandOutcome) -> JsonOutput<'a> {
+    JsonOutput {
         findings: outcome.checked.as_ref().map(|checked| render::json::findings(&Assessment::of(checked, invocation))),
         steps: outcome.steps.as_deref(),
         resources: outcome.reports.as_deref(),
-        ..Document::default()
+        ..JsonOutput::default()
     }
 }
 
-pub fn print_one(format: Format, invocation: &Invocation, outcome: &Outcome) -> std::io::Result<()> {
+pub fn print_one(format: OutputFormat, invocation: &Invocation, outcome: &CommandOutcome) -> std::io::Result<()> {
     warn_of_unmatched_ignores(&[outcome]);
-    if format == Format::Json {
+    if format == OutputFormat::Json {
         return output::json(&document(invocation, outcome));
     }
     if outcome.text.is_empty() && outcome.checked.is_none() {
@@ -103,24 +103,24 @@ pub fn print_one(format: Format, invocation: &Invocation, outcome: &Outcome) -> 
 }
 
 fn print_all(
-    format: Format,
+    format: OutputFormat,
     invocation: &Invocation,
-    results: &[(&str, Result<Outcome, Error>)],
+    results: &[(&str, Result<CommandOutcome, Error>)],
 ) -> std::io::Result<()> {
-    if format == Format::Json {
+    if format == OutputFormat::Json {
         let clusters = results.iter().map(|(context, result)| {
             let document = match result {
                 Ok(outcome) => document(&invocation.on(Some(context)), outcome),
-                Err(error) => Document { error: Some(error.to_string()), ..Document::default() },
+                Err(error) => JsonOutput { error: Some(error.to_string()), ..JsonOutput::default() },
             };
-            Document { context: Some(context), exit_code: Some(exit(result) as u8), ..document }
+            JsonOutput { context: Some(context), exit_code: Some(exit(result) as u8), ..document }
         });
         return output::json(&std::collections::BTreeMap::from([("clusters", Vec::from_iter(clusters))]));
     }
     let (mut rows, mut checked, mut failed) = (Vec::new(), Vec::new(), Vec::new());
     for (context, result) in results {
         let (summary, details) = match result {
-            Ok(Outcome { checked: Some(one), text, .. }) => {
+            Ok(CommandOutcome { checked: Some(one), text, .. }) => {
                 checked.push((Some(*context), one));
                 (Assessment::of(one, invocation).counts(), text.as_str())
             }
@@ -132,7 +132,7 @@ fn print_all(
                 (format!("error: {error}"), "")
             }
         };
-        rows.push(Row { context, exit_code: exit(result) as u8, summary, details });
+        rows.push(FleetRow { context, exit_code: exit(result) as u8, summary, details });
     }
     let has_findings = !invocation.release.is_empty();
     print_text(
@@ -142,10 +142,10 @@ fn print_all(
     )
 }
 
-fn print_text(format: Format, text: &str, assessment: Option<Assessment>) -> std::io::Result<()> {
+fn print_text(format: OutputFormat, text: &str, assessment: Option<Assessment>) -> std::io::Result<()> {
     match (format, assessment) {
-        (Format::Sarif, Some(assessment)) => output::json(&render::sarif::findings(&assessment)),
-        (Format::Markdown, Some(assessment)) => output::print(&render::markdown::findings(&assessment)),
+        (OutputFormat::Sarif, Some(assessment)) => output::json(&render::sarif::findings(&assessment)),
+        (OutputFormat::Markdown, Some(assessment)) => output::print(&render::markdown::findings(&assessment)),
         (_, Some(assessment)) if text.is_empty() => output::print(&render::table::findings(&assessment)),
         (_, Some(assessment)) => output::print(&format!("{text}\n{}", render::table::findings(&assessment))),
         (_, None) => output::print(text),

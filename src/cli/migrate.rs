@@ -1,16 +1,16 @@
 use super::args::{Global, RetireArgs, RunArgs};
 use super::exit::{Error, Exit};
-use super::fleet::{self, Outcome};
+use super::fleet::{self, CommandOutcome};
 use super::output;
 use super::session::Session;
 use super::targets::TargetArgs;
-use crate::model::retire;
+use crate::model::migration::retire;
 use crate::model::target::Target;
 use crate::render::reports::{self, Columns};
-use crate::upgrade::Prompt;
+use crate::repair::migrations;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct MigrateArgs {
     #[command(flatten)]
     targets: TargetArgs,
     #[command(flatten)]
@@ -19,7 +19,7 @@ pub struct Args {
     run: RunArgs,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
+pub async fn run(global: &Global, args: MigrateArgs) -> Result<Exit, Error> {
     if !args.targets.is_given() {
         return Err(Error::Usage(
             "say what to migrate: a TARGET, --all or -l SELECTOR. `status` shows what needs it".to_owned(),
@@ -31,14 +31,22 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
         let options = args.run.options(global, args.retire.versions())?;
         let migrations: Vec<_> = targets.iter().map(|target| (target.clone(), options.clone())).collect();
 
-        let session = Session::new(&engine, global, args.run.keyboard(false));
-        cutoff.race(session.confirm_loss(&migrations)).await??;
-        let mut reports = cutoff.race(session.migrate(migrations)).await.unwrap_or_else(|cut| session.cut_short(&cut));
+        let session = Session::new(global, args.run.keyboard(false));
+        cutoff.race(migrations::confirm_loss(&engine, &migrations, &session)).await??;
+        let mut reports = cutoff
+            .race(migrations::run(&engine, &migrations, &session))
+            .await
+            .unwrap_or_else(|cut| session.cut_short(&cut));
         if let Some(first) = reports.first_mut() {
             first.warnings.extend(retire::unknown_versions(&options.retire, targets.iter().filter_map(Target::crd)));
         }
         let text = reports::describe(&reports, Columns::Counts, output::has_colours());
-        Ok(Outcome { exit: Exit::of_reports(&reports), text, reports: Some(reports), ..Outcome::default() })
+        Ok(CommandOutcome {
+            exit: Exit::of_reports(&reports),
+            text,
+            reports: Some(reports),
+            ..CommandOutcome::default()
+        })
     })
     .await
 }

@@ -22,12 +22,12 @@ mod targets;
 use std::path::Path;
 use std::process::ExitCode;
 
-use args::Global;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use exit::{Error, Exit};
 use kube::CustomResourceExt;
-use output::Format;
 
+use self::args::Global;
+use self::exit::{Error, Exit};
+use self::output::OutputFormat;
 use crate::api::{PRODUCT, StorageMigration};
 
 /// Makes it safe to drop an old CRD version: rewrites every object at the storage version, then trims status.storedVersions.
@@ -44,33 +44,33 @@ struct Cli {
 enum Command {
     /// Show which CRDs need migration, and which are unreadable. Changes nothing
     #[command(before_help = "Example:\n  storage-migrator status -o wide")]
-    Status(status::Args),
+    Status(status::StatusArgs),
     /// Rewrite every object at its storage version, then trim storedVersions
     #[command(before_help = "Example:\n  storage-migrator migrate '*.fluxcd.io' --backup backup.yaml")]
-    Migrate(migrate::Args),
+    Migrate(migrate::MigrateArgs),
     /// Say whether a release will apply, and what it will break. Changes nothing
     #[command(
         before_help = "Examples:\n  storage-migrator check -f release/\n  storage-migrator check --chart ./chart --release operators/shop\n  storage-migrator check --from old/ -f new/ -o markdown"
     )]
-    Check(check::Args),
+    Check(check::CheckArgs),
     /// Repair what check finds, in a safe order, then check again. Does not install the release
     #[command(before_help = "Example:\n  storage-migrator prepare -f release/ --allow-crd-changes --dry-run")]
-    Prepare(prepare::Args),
+    Prepare(prepare::PrepareArgs),
     /// Move manifests to another version of their CRD, in place
-    Convert(convert::Args),
+    Convert(convert::ConvertArgs),
     /// Recover objects that are stored at a version which the CRD no longer has
     #[command(
         before_help = "Example:\n  storage-migrator rescue widgets.example.com -f old-release/ --allow-crd-changes"
     )]
-    Rescue(rescue::Args),
+    Rescue(rescue::RescueArgs),
     /// Put back the values that were saved before a rewrite removed them
     #[command(
         before_help = "Examples:\n  storage-migrator restore widgets.example.com --dry-run\n  storage-migrator restore widgets.example.com --save-namespace storage-migrator-saved\n  storage-migrator restore widgets.example.com --from backup.yaml --path spec.legacy"
     )]
-    Restore(restore::Args),
+    Restore(restore::RestoreArgs),
     /// Migrate what StorageMigrations ask for, and CRDs as they come to need it
     #[command(before_help = "Example:\n  storage-migrator controller --log-format json")]
-    Controller(controller::Args),
+    Controller(controller::ControllerArgs),
     /// Print the StorageMigration CRD
     #[command(before_help = "Example:\n  storage-migrator crd | kubectl apply --server-side -f -")]
     Crd,
@@ -103,8 +103,8 @@ fn refuse_misfits(command: &Command, global: &Global) -> Result<(), Error> {
     let takes_fleet =
         matches!(command, Command::Status(_) | Command::Check(_) | Command::Migrate(_) | Command::Prepare(_));
     let misfit = match global.output {
-        Format::Wide if !matches!(command, Command::Status(_)) => "-o wide is for status",
-        Format::Sarif | Format::Markdown if !matches!(command, Command::Check(_)) => {
+        OutputFormat::Wide if !matches!(command, Command::Status(_)) => "-o wide is for status",
+        OutputFormat::Sarif | OutputFormat::Markdown if !matches!(command, Command::Check(_)) => {
             "-o sarif and -o markdown are for check"
         }
         _ if global.is_fleet() && !takes_fleet => "this command takes one cluster at a time. Give one --context",
@@ -127,7 +127,7 @@ async fn dispatch(Cli { command, global }: Cli) -> Result<Exit, Error> {
         Command::Crd => {
             let crd = StorageMigration::crd();
             match global.output {
-                Format::Json => output::json(&crd)?,
+                OutputFormat::Json => output::json(&crd)?,
                 _ => output::print(&serde_saphyr::to_string(&crd).map_err(std::io::Error::other)?)?,
             }
             Ok(Exit::Done)

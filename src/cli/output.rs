@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::model::text::printable;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Format {
+pub enum OutputFormat {
     Table,
     Json,
     /// For status: adds object counts, conversion, installer and deprecated versions

@@ -3,21 +3,22 @@ use std::time::Duration;
 
 use super::args::{EditArgs, Global, RunArgs};
 use super::exit::{Error, Exit};
-use super::fleet::{self, Outcome};
+use super::fleet::{self, CommandOutcome};
 use super::output;
 use super::release::ReleaseArgs;
 use super::session::Session;
 use super::signal::Cutoff;
+use crate::check::CheckOptions;
 use crate::render::Invocation;
 use crate::render::reports::{self, Columns};
 use crate::render::steps::{self, ByHand};
-use crate::upgrade::{self, CheckOptions, Prepared, RepairOptions, Stop, plan};
+use crate::repair::{self, Prepared, RepairOptions, StopReason, plan};
 
 /// Within the 30 s that a pod has between SIGTERM and SIGKILL.
 const TIME_TO_UNDO: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct PrepareArgs {
     #[command(flatten)]
     release: ReleaseArgs,
     #[command(flatten)]
@@ -29,7 +30,7 @@ pub struct Args {
     run: RunArgs,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
+pub async fn run(global: &Global, args: PrepareArgs) -> Result<Exit, Error> {
     let early = args.release.read_early(global).await?;
     let invocation =
         Invocation { store: args.run.store_flag(), ..args.release.invocation(global, args.run.accepted()) };
@@ -43,15 +44,13 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
             repairs_references: repair.repairs_references,
             ..args.release.options(options.accepted.clone())
         };
-        let session = Session::new(&engine, global, args.run.keyboard(args.release.reads_stdin()));
-        let prepared = cutoff
-            .race_edits(upgrade::prepare(&engine, &release, (&check, repair, &options), &session))
-            .await
-            .flatten();
+        let session = Session::new(global, args.run.keyboard(args.release.reads_stdin()));
+        let prepared =
+            cutoff.race_edits(repair::prepare(&engine, &release, (&check, repair, &options), &session)).await.flatten();
         if prepared.is_err() {
             // Storage stays moved only for a migration. The time may be up already, but a second signal still ends this.
             let (moved, mut cutoff) = (session.on_trial(), Cutoff::new(Some(TIME_TO_UNDO))?);
-            match cutoff.race(upgrade::undo_moves(&engine, &moved, &session)).await.flatten() {
+            match cutoff.race(repair::undo_moves(&engine, &moved, &session)).await.flatten() {
                 Ok(unfinished) => unfinished.iter().for_each(|crd| global.note(&steps::left_moved(crd))),
                 Err(cause) => global.note(&steps::not_undone(&moved, &cause)),
             }
@@ -61,11 +60,11 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
     .await
 }
 
-impl Args {
-    fn outcome(&self, prepared: Prepared, repair: RepairOptions, invocation: &Invocation) -> Outcome {
+impl PrepareArgs {
+    fn outcome(&self, prepared: Prepared, repair: RepairOptions, invocation: &Invocation) -> CommandOutcome {
         let Prepared { checked, before, steps, reports, stopped } = prepared;
         let is_dry_run = self.run.dry_run;
-        let described = if stopped == Some(Stop::NeedsLeave) {
+        let described = if stopped == Some(StopReason::CrdChangesNotAllowed) {
             ByHand::new(invocation, before.as_ref().unwrap_or(&checked)).describe(&steps)
         } else {
             steps.iter().map(steps::describe).collect()
@@ -82,14 +81,14 @@ impl Args {
         let standing = checked.findings.iter().filter(|finding| !is_dry_run || !plan::removes(&steps, finding, repair));
         let stop = match &stopped {
             None => Exit::Done,
-            Some(Stop::Failed(cause)) => Exit::of_reason(cause.reason),
+            Some(StopReason::Failed(cause)) => Exit::of_reason(cause.reason),
             Some(_) => Exit::Blocked,
         };
         let exit = self.release.exit(standing).max(Exit::of_reports(&reports)).max(stop);
         // A step that another finding asked for may have removed an ignored one too.
         let unmatched_ignores =
             self.release.unmatched_ignores(before.iter().chain([&checked]).flat_map(|it| &it.findings));
-        Outcome {
+        CommandOutcome {
             exit,
             text,
             checked: Some(checked),

@@ -16,24 +16,24 @@ const MOST_BARS: usize = 10;
 /// How often a pipe hears of a pass that is still running.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
-pub struct Display {
+pub struct ProgressDisplay {
     terminal: Option<MultiProgress>,
-    rows: Vec<Row>,
+    rows: Vec<ProgressRow>,
     prefix: String,
 }
 
 #[derive(Default)]
-struct Row {
+struct ProgressRow {
     bar: Option<(Phase, ProgressBar)>,
     said: Option<(String, Instant)>,
 }
 
-impl Display {
+impl ProgressDisplay {
     /// With a `prefix`, other clusters share the screen, where bars would overwrite each other.
     pub fn new(resources: usize, prefix: String) -> Self {
         let bars = MultiProgress::new();
         let terminal = (prefix.is_empty() && std::io::stderr().is_terminal() && !bars.is_hidden()).then_some(bars);
-        Self { terminal, rows: std::iter::repeat_with(Row::default).take(resources).collect(), prefix }
+        Self { terminal, rows: std::iter::repeat_with(ProgressRow::default).take(resources).collect(), prefix }
     }
 
     pub fn show(&mut self, index: usize, progress: &Progress) {
@@ -54,11 +54,10 @@ impl Display {
     }
 }
 
-impl Row {
+impl ProgressRow {
     fn say(&mut self, progress: &Progress, prefix: &str) {
         let report = &progress.report;
-        let Some(topic) = report.message.as_ref().filter(|_| matches!(report.phase, Phase::Waiting | Phase::Running))
-        else {
+        let (Some(topic), Phase::Waiting | Phase::Running) = (&report.message, report.phase) else {
             return;
         };
         let is_repeat = self.said.as_ref().is_some_and(|(said, _)| said == topic);
@@ -68,9 +67,9 @@ impl Row {
             return;
         }
         self.said = Some((topic.clone(), Instant::now()));
-        let count = match progress.total.filter(|_| report.phase == Phase::Running) {
-            Some(total) => format!(", {} of {total}", progress.seen),
-            None => String::new(),
+        let count = match progress.total {
+            Some(total) if report.phase == Phase::Running => format!(", {} of {total}", progress.seen),
+            _ => String::new(),
         };
         output::note(&format!("{prefix}{}: {}{count}", report.name, state(progress)));
     }

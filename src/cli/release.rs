@@ -9,17 +9,18 @@ use clap::ValueEnum;
 use super::args::{Global, RetireArgs};
 use super::exit::{Error, Exit};
 use super::targets::TargetArgs;
+use crate::check::{CheckOptions, Code, Finding, Ignore};
 use crate::cluster::Cluster;
-use crate::manifest::{self, Chart, InputError, RenderContext, STDIN, Source};
 use crate::migrate::Engine;
 use crate::model::crd::Crd;
+use crate::model::install::installer::Method;
+use crate::model::migration::retire;
 use crate::model::path::AcceptedLoss;
 use crate::model::target::Target;
-use crate::model::{retire, text};
+use crate::model::text;
+use crate::release::{self, Chart, InputError, Release, RenderContext, Retirement, STDIN, Source};
 use crate::render::Invocation;
-use crate::upgrade::finding::{Code, Finding};
-use crate::upgrade::installer::Method;
-use crate::upgrade::{self, CheckOptions, Ignore, Release, Retirement};
+use crate::survey;
 
 /// The arguments that stand for a release, in place of one.
 const RETIRING: [&str; 5] = ["words", "selector", "all", "retire", "deprecated"];
@@ -112,7 +113,7 @@ impl ReleaseArgs {
 
     pub async fn read(&self, context: &RenderContext) -> Result<Release, Error> {
         let sources = self.sources();
-        let release = Release::from_documents(manifest::read(&sources, context).await?)?;
+        let release = Release::from_documents(release::read(&sources, context).await?)?;
         // A whole release may have no CRD left. But no document at all means that whatever fed the pipe has failed.
         let is_whole = self.prune || self.release.is_some() || !release.charts.is_empty();
         if release.crds.is_empty() && self.chart.is_none() && (release.objects.is_empty() || !is_whole) {
@@ -131,7 +132,7 @@ impl ReleaseArgs {
         Ok(match early {
             Some(release) => release.clone(),
             None if self.chart.is_some() => {
-                self.read(&upgrade::render_context(cluster, self.release.as_ref()).await?).await?.into()
+                self.read(&survey::render_context(cluster, self.release.as_ref()).await?).await?.into()
             }
             None => {
                 self.retiring(&Engine::start(cluster.clone(), Duration::ZERO, Vec::new()).await?, global).await?.into()
@@ -217,14 +218,18 @@ impl ReleaseArgs {
 
     /// Each `--ignore` that covers none of these findings.
     pub fn unmatched_ignores<'a>(&self, findings: impl Iterator<Item = &'a Finding> + Clone) -> Vec<Ignore> {
-        self.ignore.iter().filter(|ignore| !findings.clone().any(|finding| ignore.covers(finding))).cloned().collect()
+        self.ignore
+            .iter()
+            .filter(|ignore| !findings.clone().any(|finding| finding.is_covered_by(ignore)))
+            .cloned()
+            .collect()
     }
 }
 
 /// A release that must hold CRDs, from files alone.
 pub async fn read_files(paths: &[PathBuf]) -> Result<Release, Error> {
     let sources: Vec<_> = paths.iter().cloned().map(Source::Path).collect();
-    let release = Release::from_documents(manifest::read(&sources, &RenderContext::default()).await?)?;
+    let release = Release::from_documents(release::read(&sources, &RenderContext::default()).await?)?;
     if release.crds.is_empty() {
         return Err(InputError::NoCrd(text::list(sources.iter().map(Source::name), 10)).into());
     }

@@ -3,20 +3,20 @@ use std::path::PathBuf;
 
 use super::args::{EditArgs, Global, RunArgs};
 use super::exit::{Error, Exit};
-use super::fleet::{self, Outcome};
+use super::fleet::{self, CommandOutcome};
 use super::session::Session;
 use super::signal::Cutoff;
 use super::{output, release};
 use crate::api::Reason;
-use crate::manifest::STDIN;
 use crate::model::target::{self, Target};
+use crate::release::STDIN;
 use crate::render::Invocation;
 use crate::render::reports::{self, Columns};
 use crate::render::steps::{self, ByHand};
-use crate::upgrade::{self, Rescued};
+use crate::repair::{self, Rescued};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct RescueArgs {
     /// The CRD whose objects cannot be listed: its name, kind or short name
     #[arg(value_name = "CRD")]
     crd: String,
@@ -29,7 +29,7 @@ pub struct Args {
     run: RunArgs,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
+pub async fn run(global: &Global, args: RescueArgs) -> Result<Exit, Error> {
     let old = if args.files.is_empty() { None } else { Some(release::read_files(&args.files).await?) };
     let mut cutoff = Cutoff::new(args.run.timeout())?;
     let engine = cutoff.race(args.run.engine.start(global)).await??;
@@ -42,10 +42,9 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
         return Err(Error::Usage(format!("what was given with -f does not define {name}")));
     }
     let (repair, options) = (args.edits.options(&args.run), args.run.options(global, BTreeSet::new())?);
-    let session =
-        Session::new(&engine, global, args.run.keyboard(args.files.iter().any(|file| file.as_os_str() == STDIN)));
+    let session = Session::new(global, args.run.keyboard(args.files.iter().any(|file| file.as_os_str() == STDIN)));
     let rescued =
-        cutoff.race_edits(upgrade::rescue(&engine, &name, old.as_ref(), (repair, &options), &session)).await??;
+        cutoff.race_edits(repair::rescue(&engine, &name, old.as_ref(), (repair, &options), &session)).await??;
 
     let invocation = Invocation { accepted: args.run.accepted(), store: args.run.store_flag(), ..global.invocation() };
     let (report, steps) = match rescued {
@@ -73,7 +72,7 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
     fleet::print_one(
         global.output,
         &invocation,
-        &Outcome { text, steps: Some(steps), reports: Some(reports), ..Outcome::default() },
+        &CommandOutcome { text, steps: Some(steps), reports: Some(reports), ..CommandOutcome::default() },
     )?;
     Ok(exit)
 }

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::args::{self, Global, LossArgs, Pace, SaveArgs};
+use super::args::{self, Global, LossArgs, PaceArgs, SaveArgs};
 use super::exit::{Error, Exit};
-use super::output::{self, Format};
+use super::output::{self, OutputFormat};
 use super::signal::Cutoff;
 use super::targets::TargetArgs;
 use crate::migrate::Options;
@@ -16,7 +16,7 @@ use crate::render::restore::{self as render, ResourceResult};
 use crate::repair::{self, Restoration, RestoreFilter, SavedInput};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct RestoreArgs {
     #[command(flatten)]
     targets: TargetArgs,
     /// Take the values from this file: one of saved values, a --backup, or exported Secrets [default: the state folder]
@@ -39,16 +39,16 @@ pub struct Args {
     #[command(flatten)]
     loss: LossArgs,
     #[command(flatten)]
-    pace: Pace,
+    pace: PaceArgs,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
+pub async fn run(global: &Global, args: RestoreArgs) -> Result<Exit, Error> {
     if !args.targets.is_given() {
         return Err(Error::Usage("say what to restore: a TARGET, --all or -l SELECTOR".to_owned()));
     }
     let results = Cutoff::new(None)?.race(restore(global, &args)).await??;
     let has_left_some = results.iter().flat_map(|result| &result.values).any(|value| !value.outcome.is_in_place());
-    if global.output == Format::Json {
+    if global.output == OutputFormat::Json {
         output::json(&render::json(&results, args.dry_run))?;
     } else {
         output::print(&render::table(&results, args.dry_run))?;
@@ -56,7 +56,7 @@ pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
     Ok(if has_left_some { Exit::Blocked } else { Exit::Done })
 }
 
-async fn restore(global: &Global, args: &Args) -> Result<Vec<ResourceResult>, Error> {
+async fn restore(global: &Global, args: &RestoreArgs) -> Result<Vec<ResourceResult>, Error> {
     let from = args.from.as_deref().map(SavedInput::read).transpose()?;
     let engine = global.reader(&args.pace).await?;
     let (store, accepted) = (args.save.store(), args.loss.accepted());

@@ -1,25 +1,20 @@
-//! Runs a command's migrations where the user can see them, and asks the user's leave.
+//! Shows the progress of a command on the terminal, and asks its questions.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use futures::future::join_all;
-
 use super::args::Global;
 use super::confirm::Keyboard;
-use super::progress::{Display, TICK};
+use super::progress::{ProgressDisplay, TICK};
 use crate::api::{Phase, Reason, Report, SavedValues};
-use crate::migrate::{Engine, Options, Reporter};
-use crate::model::remedy::Blocker;
-use crate::model::retire;
-use crate::model::target::Target;
+use crate::check::Finding;
+use crate::migrate::Reporter;
+use crate::model::remedy::Obstacle;
 use crate::render;
-use crate::upgrade::Prompt;
-use crate::upgrade::finding::Finding;
-use crate::upgrade::step::{Stage, Step};
+use crate::repair::Prompt;
+use crate::repair::step::{Stage, Step};
 
 pub struct Session<'a> {
-    engine: &'a Engine,
     global: &'a Global,
     /// `None` if nobody is asked.
     keyboard: Option<Keyboard>,
@@ -29,8 +24,8 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(engine: &'a Engine, global: &'a Global, keyboard: Option<Keyboard>) -> Self {
-        Self { engine, global, keyboard, reporters: RefCell::default(), on_trial: RefCell::default() }
+    pub fn new(global: &'a Global, keyboard: Option<Keyboard>) -> Self {
+        Self { global, keyboard, reporters: RefCell::default(), on_trial: RefCell::default() }
     }
 
     /// The CRDs whose storage this command may have moved.
@@ -38,7 +33,7 @@ impl<'a> Session<'a> {
         self.on_trial.borrow().clone()
     }
 
-    async fn ask(&self, lines: &[String]) -> Result<(), Blocker> {
+    async fn ask(&self, lines: &[String]) -> Result<(), Obstacle> {
         match self.keyboard {
             Some(keyboard) if !lines.is_empty() => {
                 let lines: Vec<_> = lines.iter().map(|line| self.global.prefix() + line).collect();
@@ -49,12 +44,14 @@ impl<'a> Session<'a> {
     }
 
     /// Each unfinished migration says that it was cut short, and what it was waiting for.
-    pub fn cut_short(&self, cut: &Blocker) -> Vec<Report> {
+    pub fn cut_short(&self, cut: &Obstacle) -> Vec<Report> {
         let mut reports: Vec<Report> =
             self.reporters.borrow().iter().map(|reporter| reporter.borrow().report.clone()).collect();
         for report in reports.iter_mut().filter(|report| report.phase != Phase::Current && !report.phase.is_stuck()) {
-            let waiting = report.message.as_ref().filter(|_| report.phase == Phase::Waiting);
-            let message = waiting.map_or_else(|| cut.message.clone(), |why| format!("{cut}. It was waiting: {why}"));
+            let message = match &report.message {
+                Some(why) if report.phase == Phase::Waiting => format!("{cut}. It was waiting: {why}"),
+                _ => cut.message.clone(),
+            };
             report.enter(Phase::Blocked, cut.reason, message);
         }
         reports
@@ -62,51 +59,34 @@ impl<'a> Session<'a> {
 }
 
 impl Prompt for Session<'_> {
-    async fn migrate(&self, migrations: Vec<(Target, Options)>) -> Vec<Report> {
-        let reporters: Vec<Reporter> = migrations.iter().map(|_| Reporter::default()).collect();
-        self.reporters.replace(reporters.clone());
-        let all = join_all(migrations.iter().zip(&reporters).map(async |((target, options), reporter)| {
-            let mut outcome = self.engine.migrate(target, options, reporter).await;
-            retire::judge(&mut outcome.report, &options.retire, &outcome.stale);
-            reporter.send_modify(|progress| progress.report = outcome.report.clone());
-            outcome.report
-        }));
-        let mut all = std::pin::pin!(all);
-        let mut display = Display::new(migrations.len(), self.global.prefix());
+    fn can_ask(&self) -> bool {
+        self.keyboard.is_some()
+    }
+
+    async fn show_progress(&self, reporters: &[Reporter]) -> std::convert::Infallible {
+        self.reporters.replace(reporters.to_vec());
+        let mut display = ProgressDisplay::new(reporters.len(), self.global.prefix());
         let mut ticks = tokio::time::interval(TICK);
         loop {
-            tokio::select! {
-                reports = &mut all => return reports,
-                _ = ticks.tick() => reporters.iter().enumerate().for_each(|(index, reporter)| display.show(index, &reporter.borrow())),
-            }
-            // One refusal undoes the moves of storage of all, so the others need not go on.
-            let is_refused = |((_, options), reporter): (&(Target, Options), &Reporter)| {
-                options.is_trial && reporter.borrow().report.phase.is_stuck()
-            };
-            if migrations.iter().zip(&reporters).any(is_refused) {
-                return reporters.iter().map(|reporter| reporter.borrow().report.clone()).collect();
-            }
+            ticks.tick().await;
+            reporters.iter().enumerate().for_each(|(index, reporter)| display.show(index, &reporter.borrow()));
         }
     }
 
-    async fn confirm(&self, losses: &[&Finding], steps: &[Step]) -> Result<(), Blocker> {
-        let losses = losses.iter().map(|loss| format!("{}: {}", loss.resource, render::message(loss)));
+    async fn confirm(&self, losses: &[&Finding], steps: &[Step]) -> Result<(), Obstacle> {
+        let losses = losses.iter().map(|loss| format!("{}: {}", loss.resource, loss.message));
         self.ask(&Vec::from_iter(losses.chain(steps.iter().map(render::steps::describe)))).await
     }
 
-    async fn confirm_loss(&self, migrations: &[(Target, Options)]) -> Result<(), Blocker> {
-        let lossy = migrations
-            .iter()
-            .filter(|(_, options)| self.keyboard.is_some() && !options.accepted.is_empty() && !options.dry_run);
-        let rehearsals = lossy.map(|(target, options)| (target.clone(), Options { dry_run: true, ..options.clone() }));
+    async fn confirm_loss(&self, dry_runs: &[Report]) -> Result<(), Obstacle> {
         let mut lines = Vec::new();
-        for report in self.migrate(rehearsals.collect()).await {
+        for report in dry_runs {
             let losses = report
                 .warnings
                 .iter()
                 .filter(|warning| matches!(warning.reason, Reason::LossAccepted | Reason::LossUnchecked));
             // A dry run that stopped early has not shown all that may be lost.
-            let unfinished = report.message.as_ref().filter(|_| report.phase.is_stuck());
+            let unfinished = if report.phase.is_stuck() { report.message.as_ref() } else { None };
             lines.extend(
                 losses
                     .map(|warning| &warning.message)

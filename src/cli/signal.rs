@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::api::Reason;
 use crate::model::duration;
-use crate::model::remedy::Blocker;
+use crate::model::remedy::Obstacle;
 
 pub struct Cutoff {
     signals: [Signal; 2],
@@ -22,17 +22,17 @@ impl Cutoff {
     }
 
     /// For a command that may have a CRD half edited when it is cut short.
-    pub async fn race_edits<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Blocker> {
+    pub async fn race_edits<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Obstacle> {
         self.race(work)
             .await
-            .map_err(|cut| Blocker::new(cut.reason, format!("{cut}. Until then, a CRD may be left edited")))
+            .map_err(|cut| Obstacle::new(cut.reason, format!("{cut}. Until then, a CRD may be left edited")))
     }
 
     /// Runs `work`, or drops it when a signal comes or the time is up.
-    pub async fn race<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Blocker> {
+    pub async fn race<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Obstacle> {
         let [interrupt, terminate] = &mut self.signals;
         let interrupted =
-            || Blocker::new(Reason::Interrupted, "interrupted. Nothing is harmed: run the command again to finish");
+            || Obstacle::new(Reason::Interrupted, "interrupted. Nothing is harmed: run the command again to finish");
         let (limit, deadline) = self.timeout.unwrap_or((Duration::ZERO, Instant::now()));
         tokio::select! {
             result = work => Ok(result),
@@ -40,7 +40,7 @@ impl Cutoff {
             _ = terminate.recv() => Err(interrupted()),
             () = tokio::time::sleep_until(deadline), if self.timeout.is_some() => {
                 let limit = duration::show(limit);
-                Err(Blocker::new(Reason::TimedOut, format!("timed out after {limit}. Nothing is harmed: run it again with a longer --timeout")))
+                Err(Obstacle::new(Reason::TimedOut, format!("timed out after {limit}. Nothing is harmed: run it again with a longer --timeout")))
             }
         }
     }

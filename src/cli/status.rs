@@ -1,19 +1,19 @@
 use futures::future::join_all;
 
-use super::args::{Global, Pace, RetireArgs};
+use super::args::{Global, PaceArgs, RetireArgs};
 use super::exit::{Error, Exit};
-use super::fleet::{self, Outcome};
-use super::output::{self, Format};
+use super::fleet::{self, CommandOutcome};
+use super::output::{self, OutputFormat};
 use super::targets::TargetArgs;
 use crate::api::{Reason, Report};
-use crate::model::retire;
+use crate::model::migration::retire;
 use crate::model::target::Target;
 use crate::model::text::shell_word;
 use crate::render::reports::{self, Columns};
-use crate::upgrade;
+use crate::survey;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct StatusArgs {
     #[command(flatten)]
     targets: TargetArgs,
     #[command(flatten)]
@@ -22,15 +22,15 @@ pub struct Args {
     #[arg(long)]
     exit_code: bool,
     #[command(flatten)]
-    pace: Pace,
+    pace: PaceArgs,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<Exit, Error> {
+pub async fn run(global: &Global, args: StatusArgs) -> Result<Exit, Error> {
     fleet::run(global, &global.invocation(), None, async |global, mut cutoff| cutoff.race(look(global, &args)).await?)
         .await
 }
 
-async fn look(global: &Global, args: &Args) -> Result<Outcome, Error> {
+async fn look(global: &Global, args: &StatusArgs) -> Result<CommandOutcome, Error> {
     let engine = global.reader(&args.pace).await?;
     let targets = args.targets.resolve(&engine).await?;
     let crds: Vec<_> = targets.iter().filter_map(Target::crd).collect();
@@ -40,7 +40,7 @@ async fn look(global: &Global, args: &Args) -> Result<Outcome, Error> {
         first.warnings.extend(retire::unknown_versions(&retire, crds.iter().copied()));
     }
     let overview =
-        if global.output == Format::Wide { Some(upgrade::overview(&engine.cluster, &crds).await?) } else { None };
+        if global.output == OutputFormat::Wide { Some(survey::overview(&engine.cluster, &crds).await) } else { None };
 
     // The table says it all for these, and one line how to go on.
     let is_plain = |report: &Report| report.reason == Some(Reason::NeedsMigration) && report.stored_versions.len() > 1;
@@ -58,5 +58,5 @@ async fn look(global: &Global, args: &Args) -> Result<Outcome, Error> {
         Exit::Blocked if !args.exit_code => Exit::Done,
         exit => exit,
     };
-    Ok(Outcome { exit, text, reports: Some(reports), ..Outcome::default() })
+    Ok(CommandOutcome { exit, text, reports: Some(reports), ..CommandOutcome::default() })
 }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::exit::Error;
 use super::output;
-use crate::cluster::{Pager, crds, discovery};
+use crate::cluster::{crds, discovery};
 use crate::migrate::Engine;
 use crate::model::object::Identity;
-use crate::model::reply::{ApiError, Kind};
+use crate::model::server::reply::{ApiError, ErrorKind};
 use crate::model::target::{self, Target, TargetError};
 
 #[derive(clap::Args)]
@@ -71,7 +71,7 @@ impl TargetArgs {
                 Err(TargetError::NoMatch { .. }) if silent.contains(target::group_of(word)) => {
                     let message =
                         format!("the API {} does not answer, so {word} cannot be looked up", target::group_of(word));
-                    return Err(ApiError::new(Kind::Unavailable, message).into());
+                    return Err(ApiError::new(ErrorKind::Unavailable, message).into());
                 }
                 Err(error) => self.missing(error)?,
             }
@@ -103,14 +103,12 @@ async fn select(engine: &Engine, selector: &str) -> Result<BTreeSet<String>, Err
     if selector.trim().is_empty() {
         return Err(Error::Usage("the selector is empty. For all CRDs, give --all".to_owned()));
     }
-    let list = crds::all().query("labelSelector", selector);
     let bad_selector = |error: ApiError| match error.kind {
-        Kind::BadRequest => Error::Usage(format!("the selector cannot be read: {error}")),
+        ErrorKind::BadRequest => Error::Usage(format!("the selector cannot be read: {error}")),
         _ => error.into(),
     };
-    let (mut pager, mut names) = (Pager::new(&engine.cluster, None), BTreeSet::new());
-    while let Some(page) = pager.next(&list).await.map_err(bad_selector)? {
-        names.extend(page.items.iter().filter_map(|item| Identity::of(item.get()).ok()).map(|id| id.name));
-    }
+    let mut names = BTreeSet::new();
+    let add = |json: &str| Identity::of(json).map(|id| _ = names.insert(id.name));
+    crds::list(&engine.cluster, Some(selector), add).await.map_err(bad_selector)?;
     Ok(names)
 }

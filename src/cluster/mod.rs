@@ -1,40 +1,15 @@
 //! Kubernetes I/O.
 
-mod address;
-mod admission;
-mod body;
-mod catalog;
-mod client;
-mod config;
-mod connection;
-pub mod crds;
-mod credentials;
-pub mod discovery;
-mod endpoint;
-pub mod helm;
-mod just_listed;
-pub mod kinds;
-mod kubeconfig;
-mod no_proxy;
-mod pace;
-mod pages;
-mod proxy;
-mod recent;
-mod request;
-mod retry;
-mod servers;
-mod tls;
-mod transport;
-mod trust;
-pub mod web;
+mod connect;
+mod read;
+mod requests;
 
-pub use admission::AdmissionRules;
-pub use catalog::{Catalog, Crds};
-pub use client::{Cluster, ConnectError, Limits, Response};
-pub use config::ConfigSource;
-pub use endpoint::Endpoint;
-pub use pages::{Coverage, Page, Pager};
-pub use request::{PatchKind, Request};
-pub use servers::Servers;
-
-pub use crate::model::writes::Change;
+pub use self::connect::config::ConfigSource;
+pub use self::connect::web;
+pub use self::read::catalog::{Catalog, Crds};
+pub use self::read::servers::Servers;
+pub use self::read::{admission, crds, discovery, helm, kinds};
+pub use self::requests::client::{Cluster, ConnectError, Limits};
+pub use self::requests::endpoint::Endpoint;
+pub use self::requests::pages::{Coverage, Page, Pager};
+pub use self::requests::request::{PatchKind, Request};

@@ -12,8 +12,9 @@ use super::matching::{self, MatchedRequest};
 use super::requests::{self, Requests};
 use crate::api::{MigrationSpec, StorageMigration};
 use crate::cluster::Crds;
-use crate::model::crd::{Crd, History};
-use crate::model::reply::{ApiError, Kind};
+use crate::model::crd::history::History;
+use crate::model::crd::{CRD_API_VERSION, Crd};
+use crate::model::server::reply::{ApiError, ErrorKind};
 
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(250);
 const AFTER_ERROR: Duration = Duration::from_secs(10);
@@ -54,7 +55,9 @@ fn crds_without_request(
     for History { crd, lost_version_at, .. } in crds.values() {
         let is_covered = covered.contains_key(&*crd.name) || taken.contains(&crd.name);
         let is_answered = is_covered || earlier.get(&crd.uid) == lost_version_at.as_ref();
-        answered.extend(lost_version_at.filter(|_| is_answered).map(|generation| (crd.uid.clone(), generation)));
+        if is_answered && let Some(generation) = lost_version_at {
+            answered.insert(crd.uid.clone(), *generation);
+        }
         if !is_covered && (crd.needs_migration() || !is_answered) && context.scope.objection(crd).is_none() {
             found.push(crd.clone());
         }
@@ -66,7 +69,7 @@ pub async fn create_request(context: &Context, crd: &Crd) -> Result<(), ApiError
     let create = requests::request(&[]).send_whole(http::Method::POST, &json!(request_for(crd)));
     match context.engine.cluster.send(&create).await {
         Ok(_) => tracing::info!(resource = %crd.name, "made a StorageMigration"),
-        Err(error) if error.kind == Kind::Conflict => {}
+        Err(error) if error.kind == ErrorKind::Conflict => {}
         Err(error) => return Err(error),
     }
     Ok(())
@@ -78,7 +81,7 @@ fn request_for(crd: &Crd) -> StorageMigration {
         MigrationSpec { resources: Some(vec![crd.name.clone()]), ..MigrationSpec::default() },
     );
     request.metadata.owner_references = Some(vec![OwnerReference {
-        api_version: "apiextensions.k8s.io/v1".to_owned(),
+        api_version: CRD_API_VERSION.to_owned(),
         kind: "CustomResourceDefinition".to_owned(),
         name: crd.name.clone(),
         uid: crd.uid.clone(),

@@ -12,7 +12,7 @@ use super::requests::Requests;
 use super::{Context, automatic, retry};
 use crate::api::Reason;
 use crate::model::crd::Crd;
-use crate::model::remedy::Blocker;
+use crate::model::remedy::Obstacle;
 use crate::model::text::printable;
 
 /// Few, so that migrations keep most of the turns, and memory stays small.
@@ -31,7 +31,7 @@ pub async fn run(context: &Context, mut requests: Requests) {
         while let Some((result, crd)) = results.next().await {
             match result {
                 Ok(()) => drop(pending.remove(&crd.name)),
-                Err(Blocker { reason, message, .. }) => {
+                Err(Obstacle { reason, message, .. }) => {
                     let cause = printable(&message);
                     tracing::warn!(resource = %crd.name, %reason, %cause, "its managedFields cannot be checked; trying again");
                 }
@@ -64,13 +64,13 @@ fn uncovered(context: &Context, requests: &mut Requests, names: &BTreeSet<String
     names.iter().filter_map(|name| Some(crds.get(name)?.crd.clone())).filter(is_ours).collect()
 }
 
-async fn check(context: &Context, crd: &Crd) -> Result<(), Blocker> {
+async fn check(context: &Context, crd: &Crd) -> Result<(), Obstacle> {
     match context.engine.check_owners(crd).await {
         Ok(true) => Ok(()),
         // An object that is stored at the lost version cannot be repaired from here, but a request shows it to on-call.
-        Ok(false) | Err(Blocker { reason: Reason::VersionGone, .. }) => {
+        Ok(false) | Err(Obstacle { reason: Reason::VersionGone, .. }) => {
             Ok(automatic::create_request(context, crd).await?)
         }
-        Err(blocker) => Err(blocker),
+        Err(obstacle) => Err(obstacle),
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::api::{Reason, Report, Warning};
 
 #[derive(Debug, PartialEq)]
-pub struct Cause {
+pub struct BlockCause {
     pub reason: Reason,
     /// It names the first resource that has this cause, and counts the others.
     pub message: String,
@@ -26,7 +26,7 @@ pub fn reasons(report: &Report) -> Vec<Reason> {
 }
 
 /// In the order of the reports.
-pub fn all(reports: &[&Report]) -> Vec<Cause> {
+pub fn all(reports: &[&Report]) -> Vec<BlockCause> {
     let mut found: Vec<(Reason, Vec<&Report>)> = Vec::new();
     for report in reports {
         for reason in reasons(report) {
@@ -42,7 +42,7 @@ pub fn all(reports: &[&Report]) -> Vec<Cause> {
             Some(failure) if first.reason != Some(reason) => format!("{}: {}", failure.object(), failure.message),
             _ => first.message.clone().unwrap_or_default(),
         };
-        Cause { reason, message: format!("{}: {detail}", name_and_count(first, reports.len())) }
+        BlockCause { reason, message: format!("{}: {detail}", name_and_count(first, reports.len())) }
     };
     found.into_iter().map(describe).collect()
 }

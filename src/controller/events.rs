@@ -5,11 +5,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Resource;
 use serde_json::json;
 
-use super::causes::{self, Cause};
+use super::causes::{self, BlockCause};
 use super::status::{self, READY, STALLED};
 use crate::api::{MigrationStatus, PRODUCT, Reason, StorageMigration};
 use crate::cluster::{Cluster, Request};
-use crate::model::reply::ApiError;
+use crate::model::server::reply::ApiError;
 use crate::model::text;
 
 /// The API server refuses more.
@@ -40,7 +40,7 @@ fn describing(status: &MigrationStatus) -> Vec<Event> {
     let is_warning = status::condition(status, STALLED).is_some_and(|stalled| stalled.status == "True");
     let mut events = vec![Event { is_warning, reason: ready.reason.clone(), note: ready.message.clone() }];
     let reports: Vec<_> = status.resources.iter().map(|entry| &entry.report).collect();
-    for Cause { reason, message } in causes::all(&reports) {
+    for BlockCause { reason, message } in causes::all(&reports) {
         if reason.to_string() != ready.reason {
             events.push(Event { is_warning: true, reason: reason.to_string(), note: message });
         }

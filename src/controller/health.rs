@@ -10,7 +10,7 @@ use axum::routing::get;
 use http::{StatusCode, header};
 use tokio::net::TcpListener;
 
-use super::Metrics;
+use super::metrics::Metrics;
 use crate::cluster::Catalog;
 
 pub struct Health {

@@ -11,13 +11,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Context;
 use super::merge::MergedRequest;
-use super::retry::{self, Attempt, Retry};
+use super::retry::{self, FinishedAttempt, Retry};
 use crate::api::{Checkpoint, CrdRevision, Phase, Reason, Report};
 use crate::cluster::{crds, discovery};
-use crate::migrate::{Options, Outcome, Progress, Reporter};
-use crate::model::crd::History;
-use crate::model::remedy::Blocker;
-use crate::model::retire::{self, StaleObjects};
+use crate::migrate::{MigrationOutcome, Options, Progress, Reporter};
+use crate::model::crd::history::History;
+use crate::model::migration::retire::StaleObjects;
+use crate::model::remedy::Obstacle;
 use crate::model::target::{self, Target};
 use crate::model::text::printable;
 
@@ -29,7 +29,7 @@ pub struct JobState {
     pub report: Report,
     pub checkpoint: Option<Checkpoint>,
     /// It stays in place through a retry, so that the conditions do not flap.
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<MigrationOutcome>,
     pub next_attempt: Option<Time>,
 }
 
@@ -37,7 +37,7 @@ pub struct JobState {
 pub struct Job {
     pub request: MergedRequest,
     pub state: watch::Receiver<JobState>,
-    _task: AbortOnDropHandle<()>,
+    pub _task: Option<AbortOnDropHandle<()>>,
 }
 
 impl Job {
@@ -62,7 +62,7 @@ impl Job {
         let (sender, state) =
             watch::channel(JobState { report, checkpoint: resume, outcome: None, next_attempt: None });
         let worker = Worker { context: context.clone(), wake: wake.clone(), name, options, state: sender };
-        Self { request, state, _task: AbortOnDropHandle::new(tokio::task::spawn_local(worker.run())) }
+        Self { request, state, _task: Some(AbortOnDropHandle::new(tokio::task::spawn_local(worker.run()))) }
     }
 }
 
@@ -80,10 +80,9 @@ impl Worker {
         loop {
             let (outcome, busy) = self.attempt().await;
             let (retire, stale) = (&self.options.retire, &outcome.stale);
-            let mut report = outcome.report.clone();
-            retire::judge(&mut report, retire, stale);
+            let report = outcome.report_for(retire);
             log(&report);
-            let retry = retry::decide(&Attempt { report: &report, retire, stale, busy, earlier });
+            let retry = retry::decide(&FinishedAttempt { report: &report, retire, stale, busy, earlier });
 
             let revision = outcome.crd.clone();
             if outcome.report.phase == Phase::Current {
@@ -129,7 +128,7 @@ impl Worker {
     }
 
     /// Also returns how long objects were worked on.
-    async fn attempt(&self) -> (Outcome, Duration) {
+    async fn attempt(&self) -> (MigrationOutcome, Duration) {
         let target = match self.target().await {
             Ok(Some(target)) => target,
             missing => {
@@ -139,15 +138,15 @@ impl Worker {
                     Reason::NoMatch,
                     format!("waiting for a CRD named {} to be installed", self.name),
                 );
-                missing.err().into_iter().for_each(|blocker| blocker.mark(&mut report));
-                return (Outcome { report, stale: StaleObjects::default(), crd: None }, Duration::ZERO);
+                missing.err().into_iter().for_each(|obstacle| obstacle.mark(&mut report));
+                return (MigrationOutcome { report, stale: StaleObjects::default(), crd: None }, Duration::ZERO);
             }
         };
         let options = Options { resume: self.state.borrow().checkpoint.clone(), ..self.options.clone() };
         let reporter = Reporter::default();
         let mut progress = reporter.subscribe();
         let mut migration = std::pin::pin!(self.context.engine.migrate(&target, &options, &reporter));
-        let mut published = Published { progress: Progress::default(), at: Instant::now(), running_since: None };
+        let mut published = LastPublished { progress: Progress::default(), at: Instant::now(), running_since: None };
         let outcome = loop {
             tokio::select! {
                 outcome = &mut migration => break outcome,
@@ -158,7 +157,7 @@ impl Worker {
         (outcome, published.running_since.map(|since| since.elapsed()).unwrap_or_default())
     }
 
-    async fn target(&self) -> Result<Option<Target>, Blocker> {
+    async fn target(&self) -> Result<Option<Target>, Obstacle> {
         let engine = &self.context.engine;
         if let Some(history) = engine.catalog.get(&self.name) {
             return Ok(Some(Target::Custom(history.crd)));
@@ -171,27 +170,12 @@ impl Worker {
         Ok((!is_custom).then_some(Target::BuiltIn(resource)))
     }
 
-    fn publish(&self, progress: &Progress, published: &mut Published) {
+    fn publish(&self, progress: &Progress, published: &mut LastPublished) {
         self.context.health.metrics.count(&self.name, &published.progress, progress);
-        (published.progress.done, published.progress.trims, published.progress.values_lost) =
-            (progress.done, progress.trims, progress.values_lost);
-        let report = &progress.report;
-        let is_news = report.phase != published.progress.report.phase
-            || report.message != published.progress.report.message
-            || progress.until != published.progress.until;
-        // While it waits, no later change would bring along what was saved meanwhile.
-        if !is_news
-            && report.phase != Phase::Waiting
-            && self.state.borrow().checkpoint == progress.checkpoint
-            && published.at.elapsed() < COUNTS_EVERY
-        {
+        let (report, is_news) = (&progress.report, published.is_news(progress));
+        let has_new_checkpoint = self.state.borrow().checkpoint != progress.checkpoint;
+        if !published.update(progress, has_new_checkpoint, Instant::now()) {
             return;
-        }
-        published.at = Instant::now();
-        (published.progress.report.phase, published.progress.report.message, published.progress.until) =
-            (report.phase, report.message.clone(), progress.until);
-        if report.phase == Phase::Running {
-            published.running_since.get_or_insert(published.at);
         }
 
         // How it ended is told by the outcome alone, which is not Current before the versions to retire are judged.
@@ -219,10 +203,35 @@ impl Worker {
 }
 
 /// What was last passed on of a migration's progress.
-struct Published {
+struct LastPublished {
     progress: Progress,
     at: Instant,
     running_since: Option<Instant>,
+}
+
+impl LastPublished {
+    fn is_news(&self, progress: &Progress) -> bool {
+        let (last, report) = (&self.progress, &progress.report);
+        (report.phase, &report.message, progress.until) != (last.report.phase, &last.report.message, last.until)
+    }
+
+    /// Notes the progress, and returns whether it is worth a status write.
+    fn update(&mut self, progress: &Progress, has_new_checkpoint: bool, now: Instant) -> bool {
+        let phase = progress.report.phase;
+        // While it waits, no later change would bring along what was saved meanwhile.
+        let is_due =
+            self.is_news(progress) || phase == Phase::Waiting || has_new_checkpoint || now >= self.at + COUNTS_EVERY;
+        let Progress { done, trims, values_lost, until, .. } = *progress;
+        let report = Report { phase, message: progress.report.message.clone(), ..Report::default() };
+        self.progress = Progress { report, done, trims, values_lost, until, ..Progress::default() };
+        if is_due {
+            self.at = now;
+        }
+        if phase == Phase::Running {
+            self.running_since.get_or_insert(now);
+        }
+        is_due
+    }
 }
 
 /// Rounded up to the whole second that the API stores.
@@ -247,5 +256,29 @@ fn log(report: &Report) {
     }
     if let Some(saved) = &report.saved_values {
         tracing::info!(%resource, objects = saved.objects, restore = %saved.restore, "values are saved in {}", saved.place);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_alone_are_published_only_now_and_then() {
+        let start = Instant::now();
+        let mut last = LastPublished { progress: Progress::default(), at: start, running_since: None };
+        for (second, phase, has_new_checkpoint, is_published) in [
+            (0, Phase::Waiting, false, true),
+            (0, Phase::Waiting, false, true),
+            (1, Phase::Running, false, true),
+            (2, Phase::Running, false, false),
+            (2, Phase::Running, true, true),
+            (4, Phase::Running, false, true),
+        ] {
+            let progress = Progress { report: Report { phase, ..Report::default() }, ..Progress::default() };
+            let now = start + Duration::from_secs(second);
+            assert_eq!(last.update(&progress, has_new_checkpoint, now), is_published, "{phase} at {second}");
+        }
+        assert_eq!(last.running_since, Some(start + Duration::from_secs(1)));
     }
 }

@@ -35,7 +35,7 @@ impl Leadership {
         // A restarted container has the same name and process id.
         let identity = format!("{}_{:x}", pod_name(), jiff::Timestamp::now().as_nanosecond());
         tracing::info!(%identity, lease = %format_args!("{namespace}/{name}"), "contending for the Lease");
-        let candidate = Candidate { client, name, namespace, identity, duration };
+        let candidate = LeaseCandidate { client, name, namespace, identity, duration };
         let manager = candidate.open_lease().await?;
         let (announce, is_held) = watch::channel(false);
         Ok(Self(Some(Lease { is_held, task: tokio::spawn(candidate.run(manager, announce)) })))
@@ -64,7 +64,7 @@ pub(super) fn pod_name() -> String {
     std::env::var("HOSTNAME").ok().filter(|name| !name.is_empty()).unwrap_or_else(|| PRODUCT.to_owned())
 }
 
-struct Candidate {
+struct LeaseCandidate {
     client: Client,
     name: String,
     namespace: String,
@@ -72,7 +72,7 @@ struct Candidate {
     duration: Duration,
 }
 
-impl Candidate {
+impl LeaseCandidate {
     /// Creates the Lease if there is none. A manager does that only when it is built.
     async fn open_lease(&self) -> Result<LeaseManager, LeaseManagerError> {
         let seconds = self.duration.as_secs();

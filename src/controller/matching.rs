@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kube::ResourceExt;
+use kube::core::SelectorExt;
 use wildmatch::WildMatch;
 
 use crate::api::StorageMigration;
@@ -41,7 +42,8 @@ impl<'a> MatchedRequest<'a> {
             }
         }
         if let Some(selector) = &object.spec.selector {
-            request.add("the selector", crds, |crd| target::selects(selector, &crd.labels));
+            let selector = kube::core::Selector::from(selector);
+            request.add("the selector", crds, |crd| selector.matches(&crd.labels));
         }
         request
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use kube::ResourceExt;
 
-use super::Scope;
 use super::matching::MatchedRequest;
+use super::scope::Scope;
 use crate::api::{Checkpoint, Phase, Reason};
 use crate::model::crd::Crd;
 use crate::model::path::AcceptedLoss;
@@ -13,7 +13,7 @@ use crate::model::target;
 
 /// Why a request may not work on a resource.
 #[derive(Debug, PartialEq)]
-pub struct Obstacle {
+pub struct SkipReason {
     pub phase: Phase,
     pub reason: Reason,
     pub message: String,
@@ -26,7 +26,7 @@ pub fn obstacle(
     crd: Option<&Crd>,
     covering: &[&MatchedRequest],
     scope: &Scope,
-) -> Option<Obstacle> {
+) -> Option<SkipReason> {
     let name_of_first = |wanted: fn(&MatchedRequest) -> bool| {
         covering.iter().find(|request| wanted(request)).map(|request| request.object.name_any())
     };
@@ -35,12 +35,12 @@ pub fn obstacle(
             .map(|name| format!("the StorageMigration {name} covers this CRD"));
         let objection = crd.map_or(Some("its CRD is gone"), |crd| scope.objection(crd)).map(str::to_owned);
         if let Some(message) = covered.or(objection) {
-            return Some(Obstacle { phase: Phase::Pending, reason: Reason::StandingAside, message });
+            return Some(SkipReason { phase: Phase::Pending, reason: Reason::StandingAside, message });
         }
     }
     if let Some(name) = name_of_first(|other| other.object.spec.suspend) {
         let message = format!("the StorageMigration {name} is suspended. Unset its spec.suspend to go on");
-        return Some(Obstacle { phase: Phase::Pending, reason: Reason::Suspended, message });
+        return Some(SkipReason { phase: Phase::Pending, reason: Reason::Suspended, message });
     }
     let group = target::group_of(resource);
     if scope.reaches(group) {
@@ -50,7 +50,7 @@ pub fn obstacle(
     let message = format!(
         "the controller is confined to other API groups. Add {group} to the chart's value apiGroups (the flag --api-groups)"
     );
-    Some(Obstacle { phase: Phase::Blocked, reason: Reason::OutOfScope, message })
+    Some(SkipReason { phase: Phase::Blocked, reason: Reason::OutOfScope, message })
 }
 
 /// What several requests ask of one resource.
@@ -133,7 +133,7 @@ mod tests {
     use super::*;
     use crate::api::{Counts, StorageMigration};
     use crate::cluster::Crds;
-    use crate::controller::Groups;
+    use crate::controller::scope::Groups;
 
     const WIDGETS: &str = "widgets.example.com";
 

@@ -23,12 +23,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{join, select};
-pub use health::Health;
-pub use leader::{Election, Leadership};
-pub use metrics::Metrics;
-pub use scope::{Groups, Scope};
 use tokio::task::LocalSet;
 
+pub use self::health::Health;
+pub use self::leader::{Election, Leadership};
+pub use self::metrics::Metrics;
+pub use self::scope::{Groups, Scope};
 use crate::migrate::Engine;
 use crate::migrate::save::Store;
 

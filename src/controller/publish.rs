@@ -15,7 +15,7 @@ use serde_json::json;
 use super::{Context, events, requests};
 use crate::api::{MigrationStatus, StorageMigration};
 use crate::cluster::{Cluster, PatchKind};
-use crate::model::reply::{ApiError, Kind};
+use crate::model::server::reply::{ApiError, ErrorKind};
 
 /// How soon the same status is written again. Another controller may be writing a different one.
 const REWRITE_AFTER: Duration = Duration::from_secs(10);
@@ -23,11 +23,11 @@ const REWRITE_AFTER: Duration = Duration::from_secs(10);
 /// The status that each request should have, by its uid. A standby's is empty.
 #[derive(Clone)]
 pub struct DesiredStatuses {
-    statuses: Arc<Mutex<HashMap<String, Entry>>>,
+    statuses: Arc<Mutex<HashMap<String, DesiredStatus>>>,
     changed: mpsc::UnboundedSender<ObjectRef<StorageMigration>>,
 }
 
-struct Entry {
+struct DesiredStatus {
     status: MigrationStatus,
     written: Option<Instant>,
 }
@@ -46,7 +46,7 @@ impl DesiredStatuses {
                 // The receiver goes only when the whole controller does.
                 let _ = self.changed.unbounded_send(ObjectRef::from_obj(request));
             }
-            entries.insert(uid, Entry { status, written: unchanged.flatten() });
+            entries.insert(uid, DesiredStatus { status, written: unchanged.flatten() });
         }
         *self.lock() = entries;
     }
@@ -55,7 +55,7 @@ impl DesiredStatuses {
         self.lock().clear();
     }
 
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, Entry>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, DesiredStatus>> {
         self.statuses.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -98,7 +98,7 @@ async fn reconcile(request: Arc<StorageMigration>, publisher: Arc<Publisher>) ->
     let patch = json!([{"op": "test", "path": "/metadata/uid", "value": uid}, {"op": "add", "path": "/status", "value": status}]);
     let write = requests::request(&[&request.name_any(), "status"]).patch(PatchKind::Json, &patch);
     match publisher.cluster.send(&write).await {
-        Err(ApiError { kind: Kind::NotFound(_), .. }) => return Ok(Action::await_change()),
+        Err(ApiError { kind: ErrorKind::NotFound(_), .. }) => return Ok(Action::await_change()),
         other => other?,
     };
     if let Some(entry) = publisher.desired.lock().get_mut(&uid).filter(|entry| entry.status == status) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::api::{Reason, Report};
-use crate::model::retire::StaleObjects;
+use crate::model::migration::retire::StaleObjects;
 use crate::model::target;
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(2);
@@ -19,7 +19,7 @@ pub enum Retry {
 }
 
 /// How an attempt ended.
-pub struct Attempt<'a> {
+pub struct FinishedAttempt<'a> {
     /// With the versions to retire already judged.
     pub report: &'a Report,
     pub retire: &'a BTreeSet<String>,
@@ -30,8 +30,8 @@ pub struct Attempt<'a> {
     pub earlier: u32,
 }
 
-pub fn decide(attempt: &Attempt) -> Retry {
-    let Attempt { report, retire, stale, busy, earlier } = *attempt;
+pub fn decide(attempt: &FinishedAttempt) -> Retry {
+    let FinishedAttempt { report, retire, stale, busy, earlier } = *attempt;
     // A CRD's arrival is watched, but not a built-in's, whose discovery may only have failed for a moment.
     let group = target::group_of(&report.name);
     let may_be_built_in =
@@ -93,7 +93,7 @@ mod tests {
             (widgets, Phase::Blocked, Reason::StillStorageVersion, "v1", soon),
         ] {
             let (report, stale) = (&report(name, phase, reason), &stale(owned_at));
-            let attempt = Attempt { report, retire: &retire, stale, busy: Duration::ZERO, earlier: 0 };
+            let attempt = FinishedAttempt { report, retire: &retire, stale, busy: Duration::ZERO, earlier: 0 };
             assert_eq!(decide(&attempt), expected, "{name} {reason} with an owner at {owned_at}");
         }
     }
@@ -105,7 +105,7 @@ mod tests {
         for (earlier, busy, pause) in
             [(0, 0, 2), (3, 0, 16), (8, 0, 300), (u32::MAX, 0, 300), (0, 7, 14), (9, 900, 1800)]
         {
-            let attempt = Attempt { report, retire, stale, busy: Duration::from_secs(busy), earlier };
+            let attempt = FinishedAttempt { report, retire, stale, busy: Duration::from_secs(busy), earlier };
             assert_eq!(decide(&attempt), Retry::After(Duration::from_secs(pause)), "{earlier} attempts of {busy} s");
         }
     }

@@ -12,19 +12,22 @@ use super::matching::{self, MatchedRequest};
 use super::merge::{self, JobChange, Membership, MergedRequest, OpenRequest};
 use super::publish::DesiredStatuses;
 use super::requests::Requests;
+use super::scope::Scope;
 use super::state::{self, ResourceState};
 use super::{Context, status};
-use crate::api::{Phase, Reason, Report, ResourceStatus};
+use crate::api::{Checkpoint, Phase, Reason, Report, ResourceStatus};
 use crate::cluster::Crds;
-use crate::model::crd::{Crd, History};
+use crate::model::crd::Crd;
+use crate::model::crd::history::History;
 
 /// Changes that come together are handled together. It also bounds the rate of status writes.
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(100);
 
 pub async fn run(context: &Arc<Context>, mut requests: Requests, desired: &DesiredStatuses) {
     let mut catalog = context.engine.catalog.subscribe();
-    let mut scheduler =
-        Scheduler { context, wake: Arc::default(), states: HashMap::new(), jobs: HashMap::new(), next_recheck: None };
+    let wake = Arc::new(Notify::new());
+    let start = |report, request, force, resume| Job::start(context, &wake, report, request, force, resume);
+    let mut scheduler = Scheduler::new(&context.scope, context.recheck, &start);
     loop {
         {
             let (objects, crds) = (requests.snapshot(), catalog.borrow_and_update());
@@ -41,15 +44,19 @@ pub async fn run(context: &Arc<Context>, mut requests: Requests, desired: &Desir
         tokio::select! {
             () = requests.changed() => {}
             Ok(()) = catalog.changed() => {}
-            () = scheduler.wake.notified() => {}
+            () = wake.notified() => {}
             () = sleep_until(scheduler.next_recheck.unwrap_or_else(Instant::now)), if scheduler.next_recheck.is_some() => {}
         }
     }
 }
 
+/// Takes the first report, what is asked, whether to force a pass, and where to resume.
+type StartJob<'a> = &'a dyn Fn(Report, MergedRequest, bool, Option<Checkpoint>) -> Job;
+
 struct Scheduler<'a> {
-    context: &'a Arc<Context>,
-    wake: Arc<Notify>,
+    scope: &'a Scope,
+    recheck: Option<Duration>,
+    start_job: StartJob<'a>,
     /// By request's uid and resource. The status is only its copy for the next leader: it is capped, and it lags.
     states: HashMap<(String, String), ResourceState>,
     /// By resource, and whether it is a dry run.
@@ -71,7 +78,11 @@ struct Registration<'a> {
     report: Report,
 }
 
-impl Scheduler<'_> {
+impl<'a> Scheduler<'a> {
+    fn new(scope: &'a Scope, recheck: Option<Duration>, start_job: StartJob<'a>) -> Self {
+        Self { scope, recheck, start_job, states: HashMap::new(), jobs: HashMap::new(), next_recheck: None }
+    }
+
     /// Returns each request's entries, by its uid. Jobs and states that no request covers any more are dropped.
     fn round<'r>(&mut self, requests: &'r [MatchedRequest<'r>], crds: &Crds) -> HashMap<&'r str, Vec<ResourceStatus>> {
         let (mut states, mut jobs) = (std::mem::take(&mut self.states), std::mem::take(&mut self.jobs));
@@ -89,7 +100,7 @@ impl Scheduler<'_> {
                 for request in covering.iter().filter(|request| request.object.spec.dry_run == dry_run) {
                     let state = states.remove(&(request.uid.to_owned(), resource.to_owned()));
                     let state = state.unwrap_or_else(|| ResourceState::restore(request, resource, crd));
-                    let obstacle = merge::obstacle(request, resource, crd, &covering, &self.context.scope);
+                    let obstacle = merge::obstacle(request, resource, crd, &covering, self.scope);
                     let mut report = starting.clone();
                     if let Some(obstacle) = &obstacle {
                         report.enter(obstacle.phase, obstacle.reason, &obstacle.message);
@@ -148,7 +159,7 @@ impl Scheduler<'_> {
                         registration.report = starting.clone();
                     }
                 }
-                Job::start(self.context, &self.wake, starting.clone(), merged, force, resume)
+                (self.start_job)(starting.clone(), merged, force, resume)
             }
         };
         let members = open.iter().map(|(each, _)| (each.request.uid.to_owned(), each.request.generation)).collect();
@@ -156,7 +167,7 @@ impl Scheduler<'_> {
     }
 
     fn recheck_if_due(&mut self, registration: &mut Registration, crd: Option<&History>) {
-        if let Some(interval) = self.context.recheck
+        if let Some(interval) = self.recheck
             && crd.is_some_and(|history| state::can_go_stale(registration.request, &history.crd))
         {
             let due = registration.state.recheck_if_due(interval, Instant::now());
@@ -184,3 +195,6 @@ impl Registration<'_> {
         OpenRequest { membership, forces_pass, checkpoint }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -8,8 +8,8 @@ use tokio::time::Instant;
 use super::job::Job;
 use super::matching::MatchedRequest;
 use crate::api::{Checkpoint, CrdRevision, Phase, Reason, Report, ResourceStatus, SavedValues, Warning};
-use crate::model::crd::{Crd, History};
-use crate::model::retire::{self, StaleObjects};
+use crate::model::crd::Crd;
+use crate::model::crd::history::History;
 
 #[derive(Default)]
 pub struct ResourceState {
@@ -138,7 +138,7 @@ impl ResourceState {
         if outcome.report.phase == Phase::Current && !job.request.dry_run {
             self.run_id = request.object.spec.run_id.clone().or(self.run_id.take());
         }
-        let report = judge(&outcome.report, request, &outcome.stale);
+        let report = outcome.report_for(&request.retire());
         // A recheck that finds nothing leaves the status as it is, with the counts of the pass that did the work.
         let confirmed = self.done.take().filter(|done| done.crd == outcome.crd && !has_found_work(&report));
         self.done = is_final(&report).then(|| Done {
@@ -185,24 +185,38 @@ fn is_settled_by_record(request: &MatchedRequest, crd: &Crd) -> bool {
     !spec.dry_run && !retires_present_version && !crd.needs_migration() && crd.owners_were_checked()
 }
 
-/// A job's report, held against this request's own versions to retire.
-fn judge(outcome: &Report, request: &MatchedRequest, stale: &StaleObjects) -> Report {
-    let (mut report, mut retire) = (outcome.clone(), request.retire());
-    retire::judge(&mut report, &retire, stale);
-    if report.reason == Some(Reason::StillStorageVersion) {
-        // That must not hide the objects whose owners name another of the versions.
-        retire.retain(|version| Some(version) != report.storage_version.as_ref());
-        let mut rest = outcome.clone();
-        retire::judge(&mut rest, &retire, stale);
-        report.failures = rest.failures;
-    }
-    report
-}
-
 fn has_found_work(report: &Report) -> bool {
     report.objects != Default::default()
 }
 
 fn is_final(report: &Report) -> bool {
     report.phase == Phase::Current || report.reason == Some(Reason::DryRun)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::StorageMigration;
+    use crate::cluster::Crds;
+
+    #[test]
+    fn a_new_leader_keeps_what_is_done_unless_the_request_was_edited() {
+        let warnings = ["ValuesLost", "LossAccepted"].map(|reason| json!({"reason": reason, "message": ""}));
+        let entry = json!({"name": "secrets", "phase": "Current", "warnings": warnings});
+        for (generation, is_open, kept_warnings) in [(1, false, 2), (2, true, 1)] {
+            let object = json!({"metadata": {"generation": generation}, "spec": {},
+                                "status": {"observedGeneration": 1, "resources": [entry]}});
+            let (objects, crds) =
+                ([Arc::new(serde_json::from_value::<StorageMigration>(object).unwrap())], Crds::new());
+            let request = &MatchedRequest::all(&objects, &crds)[0];
+            let mut state = ResourceState::restore(request, "secrets", None);
+            state.discard_outdated(request, None);
+            let warnings = state.entry(Report::default(), None).report.warnings;
+            assert_eq!((state.is_open(), warnings.len()), (is_open, kept_warnings), "generation {generation}");
+        }
+    }
 }

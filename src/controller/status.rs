@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use super::causes::{self, Cause};
+use super::causes::{self, BlockCause};
 use super::matching::MatchedRequest;
 use crate::api::{MigrationStatus, Phase, Reason, Report, ResourceStatus};
 use crate::cluster::Crds;
+use crate::model::migration::retire;
 use crate::model::target::{self, Target, TargetError};
-use crate::model::{retire, text};
+use crate::model::text;
 
 pub const READY: &str = "Ready";
 pub const STALLED: &str = "Stalled";
@@ -22,7 +23,7 @@ const MOST_BYTES: usize = 96 << 10;
 const LONGEST_MESSAGE: usize = 1500;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Summary {
+enum Readiness {
     Ready,
     Reconciling,
     Stalled,
@@ -64,12 +65,12 @@ pub fn compose(
             last_transition_time: since.unwrap_or_else(|| Time(Timestamp::from_second(now.as_second()).unwrap_or(now))),
         }
     };
-    let run_id = request.object.spec.run_id.clone().filter(|_| summary == Summary::Ready);
+    let run_id = if summary == Readiness::Ready { request.object.spec.run_id.clone() } else { None };
     MigrationStatus {
         observed_generation: request.generation,
         observed_run_id: run_id.or_else(|| previous?.observed_run_id.clone()),
         current: Some(format!("{current}/{}", reports.len())),
-        conditions: [(READY, Summary::Ready), (RECONCILING, Summary::Reconciling), (STALLED, Summary::Stalled)]
+        conditions: [(READY, Readiness::Ready), (RECONCILING, Readiness::Reconciling), (STALLED, Readiness::Stalled)]
             .map(|(kind, when)| new_condition((kind, summary == when)))
             .into(),
         resources: cap(entries),
@@ -91,7 +92,8 @@ fn advise(report: &mut Report, request: &MatchedRequest, crds: &Crds) {
             let known: Vec<_> = crds.values().map(|history| Target::Custom(history.crd.clone())).collect();
             let meant = match target::resolve(&report.name, &known) {
                 Ok(found) => found.first().map(|target| target.name()),
-                Err(TargetError::NoMatch { nearest, .. }) => nearest.filter(|_| reason == Reason::NoMatch),
+                Err(TargetError::NoMatch { nearest, .. }) if reason == Reason::NoMatch => nearest,
+                Err(TargetError::NoMatch { .. }) => None,
                 Err(TargetError::Ambiguous { names, .. }) => Some(names.join(" or ")),
             };
             let Some(meant) = meant else { return };
@@ -124,12 +126,12 @@ fn append(report: &mut Report, sentence: &str) {
     report.message = report.message.take().map(|message| format!("{}. {sentence}", text::clip(&message, room)));
 }
 
-fn sum_up(reports: &[&Report], unmatched: &[&str], dry_run: bool) -> (Summary, Reason, String) {
+fn sum_up(reports: &[&Report], unmatched: &[&str], dry_run: bool) -> (Readiness, Reason, String) {
     let urgency = |report: &Report| match (report.phase, report.reason) {
-        (Phase::Running, _) => (0, Summary::Reconciling),
-        (Phase::Waiting, _) => (1, Summary::Reconciling),
-        (_, Some(Reason::Suspended | Reason::StandingAside | Reason::DryRun)) => (3, Summary::Idle),
-        _ => (2, Summary::Reconciling),
+        (Phase::Running, _) => (0, Readiness::Reconciling),
+        (Phase::Waiting, _) => (1, Readiness::Reconciling),
+        (_, Some(Reason::Suspended | Reason::StandingAside | Reason::DryRun)) => (3, Readiness::Idle),
+        _ => (2, Readiness::Reconciling),
     };
     let open: Vec<_> = reports.iter().filter(|report| report.phase != Phase::Current).collect();
     let mut causes = causes::all(reports);
@@ -137,17 +139,17 @@ fn sum_up(reports: &[&Report], unmatched: &[&str], dry_run: bool) -> (Summary, R
         let absent = reports.iter().filter(|report| report.reason == Some(Reason::NoMatch)).map(|report| &*report.name);
         let absent: Vec<_> = absent.chain(unmatched.iter().copied()).collect();
         if !absent.is_empty() {
-            causes.push(Cause { reason: Reason::NoMatch, message: waiting_for(&absent) });
+            causes.push(BlockCause { reason: Reason::NoMatch, message: waiting_for(&absent) });
         }
-        (Summary::Stalled, reason, join(&causes))
+        (Readiness::Stalled, reason, join(&causes))
     } else if let Some(first) = open.iter().min_by_key(|report| urgency(report).0) {
         let names = causes::name_and_count(first, open.len());
         let message = format!("{names}: {}", first.message.as_deref().unwrap_or_default());
         (urgency(first).1, first.reason.unwrap_or(Reason::Unknown), message)
     } else if !unmatched.is_empty() {
-        (Summary::Reconciling, Reason::NoMatch, waiting_for(unmatched))
+        (Readiness::Reconciling, Reason::NoMatch, waiting_for(unmatched))
     } else if dry_run {
-        (Summary::Idle, Reason::DryRun, "there is nothing to migrate. A dry run is never Ready".to_owned())
+        (Readiness::Idle, Reason::DryRun, "there is nothing to migrate. A dry run is never Ready".to_owned())
     } else {
         let mut message = "every object is stored at its storage version".to_owned();
         if let Some((report, _)) = causes::values_lost(reports) {
@@ -156,7 +158,7 @@ fn sum_up(reports: &[&Report], unmatched: &[&str], dry_run: bool) -> (Summary, R
                 report.name
             );
         }
-        (Summary::Ready, Reason::Migrated, message)
+        (Readiness::Ready, Reason::Migrated, message)
     }
 }
 
@@ -165,9 +167,9 @@ fn waiting_for(patterns: &[&str]) -> String {
 }
 
 /// Each cause gets an equal share of the message, so that a long one cuts off no other.
-fn join(causes: &[Cause]) -> String {
+fn join(causes: &[BlockCause]) -> String {
     let share = LONGEST_MESSAGE / causes.len().max(1);
-    let parts = causes.iter().enumerate().map(|(index, Cause { reason, message })| {
+    let parts = causes.iter().enumerate().map(|(index, BlockCause { reason, message })| {
         let part = if index == 0 { message.clone() } else { format!(". Also {reason}: {message}") };
         text::clip(&text::printable(&part), share)
     });

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::webhook::Webhook;
-use crate::cluster::{Cluster, Pager, crds};
-use crate::manifest::{Document, InputError};
-use crate::model::crd::{Crd, Definition};
-use crate::model::reply::ApiError;
+use crate::cluster::{Cluster, crds};
+use crate::model::crd::{CRD_API_VERSION, Crd, Definition};
+use crate::model::server::reply::ApiError;
+use crate::release::{Document, InputError};
 
 pub struct KnownCrd {
     pub definition: Definition,
@@ -18,7 +18,7 @@ pub struct KnownCrd {
 impl KnownCrd {
     pub fn parse(json: &[u8]) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
-        struct Wire {
+        struct WithSpec {
             spec: Spec,
         }
         #[derive(Deserialize)]
@@ -30,7 +30,7 @@ impl KnownCrd {
             strategy: Option<String>,
             webhook: Option<Webhook>,
         }
-        let conversion = serde_json::from_slice::<Wire>(json)?.spec.conversion;
+        let conversion = serde_json::from_slice::<WithSpec>(json)?.spec.conversion;
         let conversion = conversion.filter(|conversion| conversion.strategy.as_deref() == Some("Webhook"));
         // A release may leave the address to its installer. That must not pass for conversion `None`.
         let webhook = conversion.map(|conversion| conversion.webhook.unwrap_or_default());
@@ -44,16 +44,12 @@ impl KnownCrd {
 
 /// By API group and kind.
 #[derive(Default)]
-pub struct Crds(BTreeMap<(String, String), KnownCrd>);
+pub struct KnownCrds(BTreeMap<(String, String), KnownCrd>);
 
-impl Crds {
+impl KnownCrds {
     pub async fn of_cluster(cluster: &Cluster) -> Result<Self, ApiError> {
-        let (mut found, mut pager) = (Self::default(), Pager::new(cluster, None));
-        while let Some(page) = pager.next(&crds::all()).await? {
-            for known in page.parsed(KnownCrd::parse) {
-                found.insert(known?);
-            }
-        }
+        let mut found = Self::default();
+        crds::list(cluster, None, |json| KnownCrd::parse(json.as_bytes()).map(|known| _ = found.insert(known))).await?;
         Ok(found)
     }
 
@@ -62,7 +58,7 @@ impl Crds {
         for document in documents.iter().filter(|document| document.is_crd()) {
             let fault = |cause| InputError::At(document.place.clone(), format!("the CRD {:?} {cause}", document.name));
             // In v1beta1, the schema and the webhook stand elsewhere, and would be overlooked.
-            if document.api_version != "apiextensions.k8s.io/v1" {
+            if document.api_version != CRD_API_VERSION {
                 return Err(fault("needs the apiVersion apiextensions.k8s.io/v1"));
             }
             let known = KnownCrd::parse(document.json.as_deref().unwrap_or_default().as_bytes());

@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 use similar::{DiffTag, TextDiff};
 use yaml_edit::{Document, Mapping, Sequence, YamlFile, YamlNode};
 
-use crate::manifest;
 use crate::model::path;
+use crate::release;
 
 /// One object, cut out of its file.
 pub struct ObjectText {
@@ -208,7 +208,7 @@ fn former_name(gone: &[(&String, &Value)], key: &str, value: &Value, is_lone_swa
 fn is_plain(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
-        && manifest::is_plain_string(text)
+        && release::is_plain_string(text)
 }
 
 fn comments(file: &YamlFile) -> Vec<String> {
@@ -228,7 +228,8 @@ fn restore_comments(before: &str, mut lost: Vec<String>, file: &YamlFile) -> Opt
     let [old, new] = [before, &after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     let mut restored = String::new();
     for change in TextDiff::from_slices(&old, &new).ops() {
-        for line in old[change.old_range()].iter().filter(|_| change.tag() != DiffTag::Equal) {
+        let removed = if change.tag() == DiffTag::Equal { &[] } else { &old[change.old_range()] };
+        for line in removed {
             if let Some(index) = lost.iter().position(|text| line.trim_end().ends_with(text.trim_end())) {
                 let indent = &line[..line.len() - line.trim_start().len()];
                 let opening = if restored.is_empty() || restored.ends_with('\n') { "" } else { line_end };
@@ -253,13 +254,13 @@ mod tests {
     }
 
     fn first_with_spec(text: &str, spec: Value) -> String {
-        let (document, range) = manifest::locate(text, "a").unwrap().remove(0);
+        let (document, range) = release::locate(text, "a").unwrap().remove(0);
         let old: Value = serde_json::from_str(&document.json.unwrap()).unwrap();
         let mut new = old.clone();
         new["spec"] = spec;
         let mut edited = text.to_owned();
         edited.replace_range(range.clone(), &ObjectText::new(text, range).edit(&old, &new).unwrap());
-        let read_back = manifest::parse(edited.as_bytes(), "a").unwrap().remove(0).json.unwrap();
+        let read_back = release::parse(edited.as_bytes(), "a").unwrap().remove(0).json.unwrap();
         assert_eq!(*read_back, new.to_string(), "{edited}");
         edited
     }

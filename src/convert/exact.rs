@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::crds::KnownCrd;
 use super::leaf::leaves;
-use super::object::Move;
+use super::object::VersionChange;
 use super::outcome::{Problem, Remark};
 use super::webhook::{Answer, Webhook, Webhooks};
 use super::witness::Witnesses;
@@ -107,7 +107,8 @@ impl ExactConversion<'_> {
 
     async fn ask(&self, written: &Value, webhooks: &Webhooks, webhook: &Webhook) -> Result<WebhookVerdict, Problem> {
         let (before, accepted) = (self.in_effect(written, self.old_schema()), AcceptedLoss::default());
-        let step = Move { written: &before, known: self.known, from: self.from, to: self.to, accepted: &accepted };
+        let step =
+            VersionChange { written: &before, known: self.known, from: self.from, to: self.to, accepted: &accepted };
         let converted = match step.convert(webhooks).await {
             Ok(converted) => converted,
             Err(Problem::DataLoss { lost, .. }) => {

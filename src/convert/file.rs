@@ -10,22 +10,22 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::crds::{self, Crds, KnownCrd, Selection};
+use super::crds::{self, KnownCrd, KnownCrds, Selection};
 use super::edit::ObjectText;
-use super::object::{Converted, Move};
-use super::outcome::{Change, Located, Outcome, Problem, Remark};
-use super::references::Moving;
+use super::object::{Converted, VersionChange};
+use super::outcome::{ConvertedObject, FileOutcome, Located, Problem, Remark};
+use super::references::TargetVersions;
 use super::webhook::Webhooks;
-use crate::manifest::{self, Document, InputError, Place};
 use crate::model::path::AcceptedLoss;
+use crate::release::{self, Document, InputError, Place};
 
 /// The files that these paths stand for, each once.
 pub fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, InputError> {
     let (mut files, mut seen) = (Vec::new(), HashSet::new());
     for path in paths {
-        for file in manifest::files(path)? {
+        for file in release::files(path)? {
             let Some(real) = file.canonicalize().ok().filter(|real| real.is_file()) else {
-                let place = Place::of_file(&manifest::Source::Path(file).name());
+                let place = Place::of_file(&release::Source::Path(file).name());
                 return Err(InputError::At(place, "there is no such file or folder to rewrite".to_owned()));
             };
             if seen.insert(real) {
@@ -37,7 +37,7 @@ pub fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, InputError> {
 }
 
 pub struct Converter {
-    pub crds: Crds,
+    pub crds: KnownCrds,
     pub selection: Selection,
     pub webhooks: Webhooks,
     pub accepted: AcceptedLoss,
@@ -45,8 +45,8 @@ pub struct Converter {
 }
 
 impl Converter {
-    pub async fn convert(&self, path: &Path) -> Outcome {
-        let mut outcome = Outcome { file: path.to_string_lossy().into_owned(), ..Outcome::default() };
+    pub async fn convert(&self, path: &Path) -> FileOutcome {
+        let mut outcome = FileOutcome { file: path.to_string_lossy().into_owned(), ..FileOutcome::default() };
         if let Err(problem) = self.rewrite(path, &mut outcome).await {
             outcome.changes.clear();
             outcome.problems.push(problem);
@@ -54,9 +54,9 @@ impl Converter {
         outcome
     }
 
-    async fn rewrite(&self, path: &Path, outcome: &mut Outcome) -> Result<(), Located<Problem>> {
-        let bytes = manifest::read_file(path).map_err(unreadable)?;
-        let (encoding, text) = manifest::decode(&bytes, &outcome.file).map_err(unreadable)?;
+    async fn rewrite(&self, path: &Path, outcome: &mut FileOutcome) -> Result<(), Located<Problem>> {
+        let bytes = release::read_file(path).map_err(unreadable)?;
+        let (encoding, text) = release::decode(&bytes, &outcome.file).map_err(unreadable)?;
         let Some(edited) = self.edit(&text, outcome).await? else { return Ok(()) };
         if self.dry_run {
             let diff = TextDiff::from_lines(&*text, &edited);
@@ -68,11 +68,11 @@ impl Converter {
     }
 
     /// The file's new text, if it gets one.
-    async fn edit(&self, text: &str, outcome: &mut Outcome) -> Result<Option<String>, Located<Problem>> {
-        let moving = Moving::new(&self.crds, &self.selection);
+    async fn edit(&self, text: &str, outcome: &mut FileOutcome) -> Result<Option<String>, Located<Problem>> {
+        let moving = TargetVersions::new(&self.crds, &self.selection);
         // A template can be valid YAML by chance. That does no harm unless it computes an apiVersion.
         let is_computed = |(document, _): &(Document, _)| document.api_version.contains("{{");
-        let objects = match manifest::locate(text, &outcome.file) {
+        let objects = match release::locate(text, &outcome.file) {
             Ok(objects) if !objects.iter().any(is_computed) => objects,
             Ok(_) | Err(InputError::Template(_)) => {
                 outcome.problems = moving.in_template(text);
@@ -115,14 +115,17 @@ impl Converter {
         document: &Document,
         text: &str,
         range: Range<usize>,
-        outcome: &mut Outcome,
+        outcome: &mut FileOutcome,
     ) -> Result<Option<(Converted, String)>, Problem> {
         let Some((known, to)) = self.destination(document, outcome)? else { return Ok(None) };
         let written: Value =
             serde_json::from_str(document.json.as_deref().unwrap_or_default()).map_err(|_| Problem::NotEditable)?;
         let object_text = ObjectText::new(text, range);
         let from = document.group_version().1;
-        match (Move { written: &written, known, from, to, accepted: &self.accepted }).convert(&self.webhooks).await {
+        match (VersionChange { written: &written, known, from, to, accepted: &self.accepted })
+            .convert(&self.webhooks)
+            .await
+        {
             Ok(converted) => {
                 let edited = object_text.edit(&written, &converted.value).ok_or(Problem::NotEditable)?;
                 Ok(Some((converted, edited)))
@@ -141,7 +144,11 @@ impl Converter {
         }
     }
 
-    fn destination(&self, document: &Document, outcome: &mut Outcome) -> Result<Option<(&KnownCrd, &str)>, Problem> {
+    fn destination(
+        &self,
+        document: &Document,
+        outcome: &mut FileOutcome,
+    ) -> Result<Option<(&KnownCrd, &str)>, Problem> {
         let (group, from) = document.group_version();
         let Some(known) = self.crds.get(group, &document.kind) else {
             if !crds::is_built_in(group) && self.selection.kinds.is_empty() {
@@ -165,17 +172,17 @@ impl Converter {
 }
 
 /// Makes `document` what the edited file must hold.
-fn record(document: &mut Document, converted: &Value) -> Change {
+fn record(document: &mut Document, converted: &Value) -> ConvertedObject {
     let from = document.group_version().1.to_owned();
     document.api_version = converted["apiVersion"].as_str().unwrap_or_default().to_owned();
     document.json = Some(converted.to_string().into());
     let (kind, name, to) = (document.kind.clone(), document.name.clone(), document.group_version().1.to_owned());
-    Change { line: document.place.line, kind, name, from, to }
+    ConvertedObject { line: document.place.line, kind, name, from, to }
 }
 
 /// The edited text must hold the converted objects, and all the others as they were.
 fn read_back(edited: &str, expected: &[Document]) -> Result<(), Located<Problem>> {
-    let found = manifest::parse(edited.as_bytes(), "").unwrap_or_default();
+    let found = release::parse(edited.as_bytes(), "").unwrap_or_default();
     if found.len() != expected.len() {
         return Err(of_file(Problem::NotEditable));
     }
@@ -241,9 +248,9 @@ mod tests {
         "apiVersion: a.io/v1alpha1  # keep\nkind: Widget\nmetadata: {name: 'é'}\nspec:\n  t: |\n    a\n";
     const JSON: &str = "{\n\t\"apiVersion\": \"a.io/v1alpha1\",\n\t\"kind\": \"Widget\"\n}";
 
-    async fn convert(bytes: &[u8]) -> (Outcome, Vec<u8>) {
+    async fn convert(bytes: &[u8]) -> (FileOutcome, Vec<u8>) {
         let converter = Converter {
-            crds: Crds::of_release(&manifest::parse(CRD.as_bytes(), "crd").unwrap()).unwrap(),
+            crds: KnownCrds::of_release(&release::parse(CRD.as_bytes(), "crd").unwrap()).unwrap(),
             selection: Selection::default(),
             webhooks: Webhooks::new(None),
             accepted: AcceptedLoss::default(),

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::trim::is_zero;
+use crate::model::loss::respell::is_same_value;
 use crate::model::path;
-use crate::model::respell::is_same_value;
 
 /// A scalar, or an empty list or map.
 pub struct Leaf<'a> {

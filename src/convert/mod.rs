@@ -12,10 +12,10 @@ mod trim;
 mod webhook;
 mod witness;
 
-pub use crds::{Crds, KnownCrd, Selection};
-pub use edit::ObjectText;
-pub use exact::{ExactConversion, Mismatch, Validity, WebhookVerdict};
-pub use file::{Converter, files};
-pub use outcome::{Change, Located, Outcome, Problem, Remark};
-pub use webhook::Webhooks;
-pub use witness::Witnesses;
+pub use self::crds::{KnownCrd, KnownCrds, Selection};
+pub use self::edit::ObjectText;
+pub use self::exact::{ExactConversion, Mismatch, Validity, WebhookVerdict};
+pub use self::file::{Converter, files};
+pub use self::outcome::{ConvertedObject, FileOutcome, Located, Problem, Remark};
+pub use self::webhook::Webhooks;
+pub use self::witness::Witnesses;

@@ -6,15 +6,15 @@ use serde_json::{Value, json};
 
 use super::crds::KnownCrd;
 use super::outcome::{Problem, Remark};
-use super::trim::{self, Answers, Keep};
+use super::trim::{self, Answers, KeepLevel};
 use super::webhook::{Answer, Webhook, Webhooks};
-use crate::model::loss::{self, Differences, Harmless, Through, View};
+use crate::model::loss::respell::is_same_value;
+use crate::model::loss::{self, Differences, Harmless, Transform};
 use crate::model::path::{self, AcceptedLoss};
-use crate::model::respell::is_same_value;
-use crate::model::schema::Schema;
+use crate::model::schema::{ObjectView, Schema};
 
 /// One object on its way between two versions.
-pub struct Move<'a> {
+pub struct VersionChange<'a> {
     pub written: &'a Value,
     pub known: &'a KnownCrd,
     pub from: &'a str,
@@ -35,7 +35,7 @@ struct Candidate {
     dropped: BTreeSet<String>,
 }
 
-impl Move<'_> {
+impl VersionChange<'_> {
     pub async fn convert(&self, webhooks: &Webhooks) -> Result<Converted, Problem> {
         match &self.known.webhook {
             None => self.relabel(),
@@ -49,7 +49,7 @@ impl Move<'_> {
         value["apiVersion"] = self.api_version(self.to).into();
         self.new_schema().prune(&mut value);
         trim::keep_directives(self.written, &mut value);
-        let differences = loss::compare(self.old_view(), &value, Through::Pruning);
+        let differences = loss::compare(self.old_view(), &value, Transform::Pruning);
         // In a cluster, Go clients leave zeros everywhere. In a file, someone meant that `false`.
         let (dropped, zeros): (BTreeSet<_>, BTreeSet<_>) = differences
             .harmless
@@ -63,8 +63,8 @@ impl Move<'_> {
 
     async fn ask(&self, webhooks: &Webhooks, webhook: &Webhook) -> Result<Converted, Problem> {
         let answers = self.answers(webhooks, webhook).await?;
-        let mut best = self.candidate(&answers, Keep::Values, webhooks, webhook).await?;
-        for keep in [Keep::Metadata, Keep::Zeros] {
+        let mut best = self.candidate(&answers, KeepLevel::Values, webhooks, webhook).await?;
+        for keep in [KeepLevel::Metadata, KeepLevel::Zeros] {
             if best.lost.is_empty() {
                 break;
             }
@@ -108,7 +108,7 @@ impl Move<'_> {
     async fn candidate(
         &self,
         answers: &Answers,
-        keep: Keep,
+        keep: KeepLevel,
         webhooks: &Webhooks,
         webhook: &Webhook,
     ) -> Result<Candidate, Problem> {
@@ -116,7 +116,7 @@ impl Move<'_> {
         trim::keep_directives(self.written, &mut value);
         let two_views = self.differences(&value, self.new_schema());
         let mut lost = paths(&two_views);
-        if !loss::compare(self.old_view(), &value, Through::Pruning).lost.is_empty() {
+        if !loss::compare(self.old_view(), &value, Transform::Pruning).lost.is_empty() {
             // Some webhooks convert one way only. Then each value must be found again in the new version.
             let stored = self.new_schema().stored(&value);
             if let Answer::Converted(back) = webhooks.convert(webhook, &stored, &self.api_version(self.from)).await? {
@@ -138,7 +138,7 @@ impl Move<'_> {
     fn differences(&self, value: &Value, schema: &Schema) -> Differences {
         let mut stored = schema.stored(value);
         trim::keep_directives(self.written, &mut stored);
-        loss::compare(self.old_view(), &stored, Through::OneWay(schema))
+        loss::compare(self.old_view(), &stored, Transform::OneWay(schema))
     }
 
     /// `in_cluster` is what the cluster makes of the file as it was.
@@ -177,8 +177,8 @@ impl Move<'_> {
         self.known.definition.schema(self.to)
     }
 
-    fn old_view(&self) -> View<'_> {
-        View { value: self.written, schema: self.old_schema() }
+    fn old_view(&self) -> ObjectView<'_> {
+        ObjectView { value: self.written, schema: self.old_schema() }
     }
 }
 
@@ -215,7 +215,7 @@ mod tests {
         let crd = json!({"metadata": {}, "spec": {"group": "g.io", "names": {}, "versions": [version("v1", old), version("v2", new)]}});
         let known = KnownCrd::parse(crd.to_string().as_bytes()).unwrap();
         let written = json!({"apiVersion": format!("g.io/{from}"), "kind": "A", "spec": spec});
-        Move { written: &written, known: &known, from, to: "v2", accepted: &AcceptedLoss::new(accepted) }
+        VersionChange { written: &written, known: &known, from, to: "v2", accepted: &AcceptedLoss::new(accepted) }
             .relabel()
             .map(|done| (done.value["spec"].clone(), done.remarks.iter().map(Remark::to_string).collect()))
             .map_err(|problem| problem.to_string())

@@ -4,10 +4,10 @@ use crate::model::path::{self, MOST_PATHS};
 use crate::model::text;
 
 #[derive(Debug, Default)]
-pub struct Outcome {
+pub struct FileOutcome {
     pub file: String,
     /// Empty if the file stays as it is.
-    pub changes: Vec<Change>,
+    pub changes: Vec<ConvertedObject>,
     /// Only in a dry run.
     pub diff: Option<String>,
     pub problems: Vec<Located<Problem>>,
@@ -15,7 +15,7 @@ pub struct Outcome {
 }
 
 #[derive(Debug)]
-pub struct Change {
+pub struct ConvertedObject {
     pub line: Option<u64>,
     pub kind: String,
     pub name: String,

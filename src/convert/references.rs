@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use regex::Regex;
 use serde_saphyr::granit_parser::Event;
 
-use super::crds::{Crds, Selection};
-use super::outcome::{Located, Outcome, Problem, Remark};
-use crate::manifest;
+use super::crds::{KnownCrds, Selection};
+use super::outcome::{FileOutcome, Located, Problem, Remark};
 use crate::model::crd::Crd;
+use crate::release;
 
 /// The keys under which kustomize, and Flux and Argo CD after it, select objects by group, version and kind.
 const SELECTORS: [&str; 4] = ["target", "select", "reject", "source"];
@@ -16,11 +16,11 @@ const INLINE_PATCHES: [&str; 2] = ["patch", "patchesStrategicMerge"];
 const IDENTITY: [&str; 4] = ["apiVersion", "group", "version", "kind"];
 
 /// The CRDs whose objects move, each with the version that they move to.
-pub struct Moving<'a>(Vec<(&'a Crd, &'a str)>);
+pub struct TargetVersions<'a>(Vec<(&'a Crd, &'a str)>);
 
 /// A map or a list that is being read.
 #[derive(Default)]
-struct Open {
+struct OpenNode {
     is_map: bool,
     /// The key that it stands under, or that its list does.
     under: String,
@@ -30,8 +30,8 @@ struct Open {
     fields: HashMap<String, (String, u64)>,
 }
 
-impl<'a> Moving<'a> {
-    pub fn new(crds: &'a Crds, selection: &'a Selection) -> Self {
+impl<'a> TargetVersions<'a> {
+    pub fn new(crds: &'a KnownCrds, selection: &'a Selection) -> Self {
         Self(crds.all().filter_map(|crd| Some((crd, selection.target(crd)?))).collect())
     }
 
@@ -42,10 +42,10 @@ impl<'a> Moving<'a> {
     }
 
     /// Patches and references in valid YAML.
-    pub fn in_yaml(&self, text: &str, outcome: &mut Outcome) {
-        let text = manifest::without_marks(text);
-        let mut stack: Vec<Open> = Vec::new();
-        for (event, span) in manifest::events(&text).map_while(Result::ok) {
+    pub fn in_yaml(&self, text: &str, outcome: &mut FileOutcome) {
+        let text = release::without_marks(text);
+        let mut stack: Vec<OpenNode> = Vec::new();
+        for (event, span) in release::events(&text).map_while(Result::ok) {
             let line = span.start.line() as u64;
             if matches!(event, Event::MappingEnd | Event::SequenceEnd) {
                 if let Some(closed) = stack.pop().filter(|closed| !closed.fields.is_empty()) {
@@ -72,24 +72,29 @@ impl<'a> Moving<'a> {
                     }
                 }
                 _ if matches!(event, Event::MappingStart(..) | Event::SequenceStart(..)) => {
-                    stack.push(Open { is_map: matches!(event, Event::MappingStart(..)), under, ..Open::default() });
+                    stack.push(OpenNode {
+                        is_map: matches!(event, Event::MappingStart(..)),
+                        under,
+                        ..OpenNode::default()
+                    });
                 }
                 _ => {}
             }
         }
     }
 
-    fn judge(&self, map: &Open, outcome: &mut Outcome) {
+    fn judge(&self, map: &OpenNode, outcome: &mut FileOutcome) {
         let field = |key: &str| map.fields.get(key).map(|(value, _)| value.as_str());
-        if let Some((version, line)) = map.fields.get("version").filter(|_| SELECTORS.contains(&map.under.as_str()))
+        if SELECTORS.contains(&map.under.as_str())
+            && let Some((version, line)) = map.fields.get("version")
             && let Some((crd, to)) = self.selected(field("group"), version, field("kind"))
         {
             let problem = Problem::PatchTarget { from: version.clone(), to: to.to_owned() };
             outcome.problems.push(located(*line, crd, problem));
         }
         // A document, and an item of a List, is an object itself.
-        if let Some((api_version, line)) =
-            map.fields.get("apiVersion").filter(|_| !["", "items"].contains(&&*map.under))
+        if !["", "items"].contains(&&*map.under)
+            && let Some((api_version, line)) = map.fields.get("apiVersion")
             && let Some((group, version)) = api_version.split_once('/')
             && let Some((crd, to)) = field("kind").and_then(|kind| self.selected(Some(group), version, Some(kind)))
         {
@@ -112,7 +117,7 @@ impl<'a> Moving<'a> {
             }
         };
         let meant: Vec<_> = self.0.iter().copied().filter(|(crd, _)| is_meant(crd)).collect();
-        meant.first().copied().filter(|_| meant.iter().all(|(_, to)| !matches(version, to)))
+        if meant.iter().any(|(_, to)| matches(version, to)) { None } else { meant.first().copied() }
     }
 
     /// Goes by the `apiVersion` and `kind` lines that share a document and a column, for text that need not be valid YAML.
@@ -190,8 +195,8 @@ mod tests {
             ("managedFields:\n- {apiVersion: a.io/v1beta1, manager: m}", None),
             ("items:\n- {apiVersion: a.io/v1beta1, kind: Widget}", None),
         ] {
-            let mut outcome = Outcome::default();
-            Moving(vec![(&widgets(), "v2")]).in_yaml(text, &mut outcome);
+            let mut outcome = FileOutcome::default();
+            TargetVersions(vec![(&widgets(), "v2")]).in_yaml(text, &mut outcome);
             let problems = outcome.problems.iter().map(|problem| (problem.line, problem.what.code()));
             let found: Vec<_> =
                 problems.chain(outcome.remarks.iter().map(|remark| (remark.line, "Reference"))).collect();
@@ -213,7 +218,7 @@ mod tests {
                 let text = format!(
                     "{{{{- range .Values.all }}}}\n{first}apiVersion: {api_version}\n{next}kind: {kind}\n{{{{- end }}}}\n"
                 );
-                let found = Moving(vec![(&widgets(), "v2")]).in_template(&text);
+                let found = TargetVersions(vec![(&widgets(), "v2")]).in_template(&text);
                 assert_eq!(found.first().and_then(|problem| problem.line), is_named.then_some(2), "{text}");
             }
         }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
+use crate::model::loss::respell::is_same_value;
 use crate::model::path;
-use crate::model::respell::is_same_value;
 use crate::model::schema::Schema;
 
 /// A webhook's answers about one object. They tell what follows from the author's values, and what comes back anyway.
@@ -22,7 +22,7 @@ pub struct Answers {
 
 /// How much of what the webhook added stays. Each is tried only if the one before it loses a value.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub enum Keep {
+pub enum KeepLevel {
     Values,
     /// Also labels and annotations, where a webhook may put what the new version has no field for.
     Metadata,
@@ -31,8 +31,8 @@ pub enum Keep {
 }
 
 /// `written` at its new version, whose schema is `schema`.
-pub fn trim(written: &Value, answers: &Answers, schema: &Schema, keep: Keep) -> Value {
-    let root = At {
+pub fn trim(written: &Value, answers: &Answers, schema: &Schema, keep: KeepLevel) -> Value {
+    let root = ValuesAtPath {
         written: Some(written),
         without_defaults: answers.without_defaults.as_ref().map(Some),
         without_zeros: answers.without_zeros.as_ref().map(Some),
@@ -57,8 +57,9 @@ pub fn trim(written: &Value, answers: &Answers, schema: &Schema, keep: Keep) -> 
         trimmed["metadata"] = metadata.clone();
     }
     // The API server lets a webhook change no other part of the metadata.
-    for part in ["labels", "annotations"].into_iter().filter(|_| keep >= Keep::Metadata) {
-        if let Some(metadata) = trimmed.get_mut("metadata").and_then(Value::as_object_mut)
+    for part in ["labels", "annotations"] {
+        if keep >= KeepLevel::Metadata
+            && let Some(metadata) = trimmed.get_mut("metadata").and_then(Value::as_object_mut)
             && let Some(changed) = answers.converted["metadata"].get(part).filter(|value| !is_zero(value))
         {
             metadata.insert(part.to_owned(), changed.clone());
@@ -69,7 +70,7 @@ pub fn trim(written: &Value, answers: &Answers, schema: &Schema, keep: Keep) -> 
 
 /// One path, in each view of the object.
 #[derive(Clone, Copy)]
-struct At<'a> {
+struct ValuesAtPath<'a> {
     written: Option<&'a Value>,
     /// The outer `None` means that there is no such answer.
     without_defaults: Option<Option<&'a Value>>,
@@ -78,7 +79,7 @@ struct At<'a> {
     schema: &'a Schema,
 }
 
-impl<'a> At<'a> {
+impl<'a> ValuesAtPath<'a> {
     fn step(self, index: impl serde_json::value::Index + Copy, schema: &'a Schema) -> Self {
         let step = |value: Option<&'a Value>| value?.get(index);
         let (without_defaults, without_zeros) = (self.without_defaults.map(step), self.without_zeros.map(step));
@@ -91,14 +92,14 @@ impl<'a> At<'a> {
 }
 
 struct Trimmer {
-    keep: Keep,
+    keep: KeepLevel,
     /// How many of each value left their paths, and have not been seen at another.
     moved: HashMap<Value, isize>,
 }
 
 impl Trimmer {
     /// None if it is left out.
-    fn node(&mut self, converted: &Value, at: At) -> Option<Value> {
+    fn node(&mut self, converted: &Value, at: ValuesAtPath) -> Option<Value> {
         match (converted, at.written) {
             (Value::Object(fields), written) if !fields.is_empty() || written.is_some_and(Value::is_object) => {
                 self.map(fields, at)
@@ -115,7 +116,7 @@ impl Trimmer {
         }
     }
 
-    fn map(&mut self, fields: &Map<String, Value>, at: At) -> Option<Value> {
+    fn map(&mut self, fields: &Map<String, Value>, at: ValuesAtPath) -> Option<Value> {
         let mut kept: Map<String, Value> =
             fields.iter().filter_map(|(key, field)| Some((key.clone(), self.node(field, at.field(key))?))).collect();
         // Go leaves a zero out, but the author's may stand against a default.
@@ -129,7 +130,10 @@ impl Trimmer {
         for (key, probe) in at.without_zeros.flatten().and_then(Value::as_object).into_iter().flatten() {
             let zero =
                 [false.into(), 0.into(), "".into()].into_iter().find(|zero| non_zero(zero).as_ref() == Some(probe));
-            if let Some(zero) = zero.filter(|_| !fields.contains_key(key) && at.schema.field(key).is_some()) {
+            if let Some(zero) = zero
+                && !fields.contains_key(key)
+                && at.schema.field(key).is_some()
+            {
                 kept.entry(key).or_insert(zero);
             }
         }
@@ -145,22 +149,22 @@ impl Trimmer {
     }
 
     /// A list stays or goes whole, since being in it is a value in itself.
-    fn list(&mut self, list: &Value, items: &[Value], at: At) -> Option<Value> {
+    fn list(&mut self, list: &Value, items: &[Value], at: ValuesAtPath) -> Option<Value> {
         if at.written.is_none() && self.comes_anyway(list, at) && !self.claim(list) {
             return None;
         }
         let item = |(index, item): (usize, &Value)| {
-            let at = At { of_nothing: None, ..at.step(index, at.schema.item()) };
+            let at = ValuesAtPath { of_nothing: None, ..at.step(index, at.schema.item()) };
             self.node(item, at).unwrap_or_else(|| if item.is_object() { Map::new().into() } else { item.clone() })
         };
         Some(items.iter().enumerate().map(item).collect())
     }
 
     /// Whether an added value is a default or a zero, and does not follow from what the author wrote.
-    fn comes_anyway(&self, added: &Value, at: At) -> bool {
+    fn comes_anyway(&self, added: &Value, at: ValuesAtPath) -> bool {
         let is_old_default = at.without_defaults.is_some_and(|plain| plain.is_none_or(is_zero)) && !is_zero(added);
         let says_nothing = is_zero(added) || at.schema.default.as_ref() == Some(added);
-        is_old_default || at.of_nothing == Some(added) || (says_nothing && self.keep < Keep::Zeros)
+        is_old_default || at.of_nothing == Some(added) || (says_nothing && self.keep < KeepLevel::Zeros)
     }
 
     fn claim(&mut self, value: &Value) -> bool {
@@ -183,7 +187,7 @@ fn count_missing(value: &Value, other: Option<&Value>, step: isize, counts: &mut
 
 /// `object` with each `false`, `0` and `""` that the author wrote set to something else.
 pub fn without_zeros(object: &Value, written: Option<&Value>) -> Value {
-    let field = |key: &String| written.filter(|_| key != "metadata").and_then(|written| written.get(key));
+    let field = |key: &String| if key == "metadata" { None } else { written?.get(key) };
     let item = |index: usize| written.and_then(|written| written.get(index));
     match object {
         _ if written.is_none() => object.clone(),
@@ -263,7 +267,7 @@ mod tests {
         json!({"kind": "A", "metadata": {"name": "a"}, "spec": spec})
     }
 
-    fn trimmed(written: Value, converted: Value, without_defaults: Option<Value>, keep: Keep) -> Value {
+    fn trimmed(written: Value, converted: Value, without_defaults: Option<Value>, keep: KeepLevel) -> Value {
         let open = |properties| json!({"x-kubernetes-preserve-unknown-fields": true, "properties": properties});
         let mut spec = open(json!({"replicas": {"default": 1}, "mode": {"default": "auto"}}));
         spec["required"] = json!(["type"]);
@@ -302,7 +306,7 @@ mod tests {
                 json!({"listen": [{"port": 80}]}),
             ),
         ] {
-            assert_eq!(trimmed(written, converted, None, Keep::Values), expected, "{why}");
+            assert_eq!(trimmed(written, converted, None, KeepLevel::Values), expected, "{why}");
         }
     }
 
@@ -316,20 +320,20 @@ mod tests {
             without_defaults: None,
             of_nothing: Some(object(&json!({"debug": false, "suspend": false}))),
         };
-        let result = trim(&written, &answers, &Schema::anything(), Keep::Values);
+        let result = trim(&written, &answers, &Schema::anything(), KeepLevel::Values);
         assert_eq!(result, object(&json!({"suspend": false, "keep": 0})));
     }
 
     #[test]
     fn an_old_default_goes_unless_it_is_part_of_a_value() {
         let converted = json!({"url": "https://a", "timeout": 60});
-        let result = trimmed(json!({"host": "a"}), converted, Some(json!({"url": "://a"})), Keep::Values);
+        let result = trimmed(json!({"host": "a"}), converted, Some(json!({"url": "://a"})), KeepLevel::Values);
         assert_eq!(result, json!({"url": "https://a"}));
     }
 
     #[test]
     fn a_derived_zero_stays_on_request() {
         let converted = json!({"disabled": false, "retries": 5});
-        assert_eq!(trimmed(json!({"enabled": true}), converted, None, Keep::Zeros), json!({"disabled": false}));
+        assert_eq!(trimmed(json!({"enabled": true}), converted, None, KeepLevel::Zeros), json!({"disabled": false}));
     }
 }

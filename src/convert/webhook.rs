@@ -13,7 +13,7 @@ use url::Url;
 use super::outcome::Problem;
 use crate::cluster::web::{self, Trust};
 use crate::cluster::{Cluster, Request};
-use crate::model::reply::Kind;
+use crate::model::server::reply::ErrorKind;
 use crate::model::text;
 
 /// The API server waits as long.
@@ -130,10 +130,12 @@ impl Webhooks {
                 };
                 let cause = text::redact(&error.message, &review["request"]["objects"][0]);
                 match error.kind {
-                    Kind::Forbidden | Kind::Unauthorized | Kind::Unreachable => {
+                    ErrorKind::Forbidden | ErrorKind::Unauthorized | ErrorKind::Unreachable => {
                         Err(Problem::NoAccess { webhook: webhook.name(), cause })
                     }
-                    Kind::Unavailable | Kind::Throttled | Kind::NotFound(_) => Err(webhook.failed(cause)),
+                    ErrorKind::Unavailable | ErrorKind::Throttled | ErrorKind::NotFound(_) => {
+                        Err(webhook.failed(cause))
+                    }
                     _ => Ok(Err(cause)),
                 }
             }

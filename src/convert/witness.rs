@@ -12,12 +12,12 @@ use crate::model::schema::Schema;
 #[derive(Default)]
 pub struct Witnesses {
     /// By path, the values that were seen there at the old version.
-    samples: BTreeMap<String, Vec<Sample>>,
+    samples: BTreeMap<String, Vec<ObservedValue>>,
     /// The paths that conversion fills in the very objects that are to be converted.
     added: BTreeSet<String>,
 }
 
-struct Sample {
+struct ObservedValue {
     value: Value,
     is_changed: bool,
 }
@@ -61,7 +61,10 @@ impl Witnesses {
     }
 
     fn add(&mut self, leaf: &Leaf, is_changed: bool) {
-        self.samples.entry(leaf.path.clone()).or_default().push(Sample { value: leaf.value.clone(), is_changed });
+        self.samples
+            .entry(leaf.path.clone())
+            .or_default()
+            .push(ObservedValue { value: leaf.value.clone(), is_changed });
     }
 
     pub(super) fn is_empty(&self) -> bool {

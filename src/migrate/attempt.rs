@@ -1,58 +1,56 @@
 //! One try at one object: rehearse, compare, save, write.
 
 use super::compare::{self, Compared};
-use super::rewrite::{Attempt, AttemptError, ObjectRewrite, Rewriter, Scope};
+use super::rewrite::{AttemptError, AttemptResult, ObjectRewrite, RewriteScope, Rewriter};
 use super::save::ToSave;
 use crate::api::Reason;
-use crate::cluster::Change;
-use crate::model::loss::{self, Through, View};
-use crate::model::object::Object;
-use crate::model::owners;
-use crate::model::remedy::Blocker;
+use crate::model::loss::{self, Transform};
+use crate::model::migration::writes::{self, NextWrite, ObjectWrite, WriteMethod, WritePlan, WriteStep};
+use crate::model::object::{Object, owners};
+use crate::model::remedy::Obstacle;
 use crate::model::saved::{self, SavedObject};
-use crate::model::schema::Schema;
-use crate::model::writes::{self, Next, Plan, Step, Write};
+use crate::model::schema::{ObjectView, Schema};
 
 impl ObjectRewrite<'_> {
     /// Keeps the identity and owners of `object` in step with each write.
-    pub async fn attempt(&mut self, object: &mut Object) -> Attempt<()> {
+    pub async fn attempt(&mut self, object: &mut Object) -> AttemptResult<()> {
         let route = self.rewriter.route;
-        let plan = route.map_or(Plan::BUILT_IN, |route| Plan::of(object, route));
+        let plan = route.map_or(WritePlan::BUILT_IN, |route| WritePlan::of(object, route));
         if self.is_encoded && plan.relabelled.is_none() {
             return Ok(());
         }
-        let (mut step, mut first_error) = (Step::First, None);
+        let (mut step, mut first_error) = (WriteStep::First, None);
         loop {
             let error = match self.take(step, object, &plan).await {
                 Ok(()) => None,
                 Err(AttemptError::Api(error)) => Some(error),
                 Err(other) => return Err(other),
             };
-            let needs_encoding = !self.is_encoded && self.rewriter.scope == Scope::Everything;
+            let needs_encoding = !self.is_encoded && self.rewriter.scope == RewriteScope::Everything;
             let answer = error.as_ref().map_or(Ok(()), |error| Err(&error.kind));
             let failure = match plan.next(step, answer, needs_encoding) {
-                Next::Send(next) => {
+                NextWrite::Send(next) => {
                     (step, first_error) = (next, error);
                     continue;
                 }
-                Next::Done => None,
-                Next::Fail => error,
-                Next::FailAsRefused => first_error,
-                Next::FailAsUnfit => return Err(unfit(&plan).into()),
+                NextWrite::Done => None,
+                NextWrite::Fail => error,
+                NextWrite::FailAsRefused => first_error,
+                NextWrite::FailAsUnfit => return Err(unfit(&plan).into()),
             };
             return failure.map_or(Ok(()), |error| Err(AttemptError::Api(error)));
         }
     }
 
     /// Every write passes through here, so none goes unrehearsed, and none comes before the check for loss.
-    async fn take(&mut self, step: Step, object: &mut Object, plan: &Plan) -> Attempt<()> {
+    async fn take(&mut self, step: WriteStep, object: &mut Object, plan: &WritePlan) -> AttemptResult<()> {
         let change = plan.change(step);
         // Admission goes first, or its changes would show in the comparison as the conversion's.
         let rehearsed = match self.rehearse(object, change, plan).await {
             Err(blocked @ AttemptError::Blocked(_)) => return Err(blocked),
             other => other,
         };
-        if step == Step::First {
+        if step == WriteStep::First {
             // A failed check must not look like a refused write, which another write would follow.
             self.check_and_save(object).await.map_err(|error| match error {
                 AttemptError::Api(error) => AttemptError::CheckFailed(error),
@@ -60,14 +58,16 @@ impl ObjectRewrite<'_> {
             })?;
         }
         let rehearsed = rehearsed?;
-        if let Some(after) = rehearsed.as_ref().filter(|_| self.may_mutate) {
+        if self.may_mutate
+            && let Some(after) = &rehearsed
+        {
             self.save_from_admission(object, after).await?;
         }
         self.write(object, change, rehearsed, plan).await
     }
 
-    async fn check_and_save(&mut self, object: &Object) -> Attempt<()> {
-        let Compared { blocker, mut notes, to_save, .. } = match self.compared.take() {
+    async fn check_and_save(&mut self, object: &Object) -> AttemptResult<()> {
+        let Compared { obstacle, mut notes, to_save, .. } = match self.compared.take() {
             Some(compared) if compared.id == object.id => compared,
             _ if self.is_encoded => self.rewriter.without_comparison(object),
             _ => self.rewriter.compare(object, &self.views, self.may_mutate).await?,
@@ -75,20 +75,20 @@ impl ObjectRewrite<'_> {
         let saved = self.save(to_save).await;
         notes.has_saved_values &= saved.is_ok();
         self.notes.extend(notes);
-        match (blocker, saved) {
-            (Some(blocker), Err(AttemptError::Blocked(unsaved))) => {
+        match (obstacle, saved) {
+            (Some(obstacle), Err(AttemptError::Blocked(unsaved))) => {
                 self.notes.add(unsaved.reason, [unsaved.message]);
-                Err(blocker.into())
+                Err(obstacle.into())
             }
-            (Some(blocker), Ok(())) => Err(blocker.into()),
+            (Some(obstacle), Ok(())) => Err(obstacle.into()),
             (_, saved) => saved,
         }
     }
 
     /// Saves what admission would remove or change on the write that left `after`.
-    async fn save_from_admission(&mut self, object: &Object, after: &Object) -> Attempt<()> {
+    async fn save_from_admission(&mut self, object: &Object, after: &Object) -> AttemptResult<()> {
         let Rewriter { target, options, whole, .. } = self.rewriter;
-        let found = loss::compare(self.view(object), &after.value, Through::Admission);
+        let found = loss::compare(self.view(object), &after.value, Transform::Admission);
         let values = saved::to_save(self.view(object), &after.value, &found, &options.accepted);
         if values.is_empty() {
             return Ok(());
@@ -100,22 +100,27 @@ impl ObjectRewrite<'_> {
     }
 
     /// Every object needs its backup, but only some have values to save. So only a backup's failure ends the pass.
-    async fn save(&self, to_save: ToSave) -> Attempt<()> {
+    async fn save(&self, to_save: ToSave) -> AttemptResult<()> {
         let is_backup = self.rewriter.options.store.is_backup();
         let saved = self.rewriter.save(vec![to_save]).await;
         saved.map_err(if is_backup { AttemptError::Halted } else { AttemptError::Blocked })
     }
 
-    fn view<'a>(&'a self, object: &'a Object) -> View<'a> {
-        let schema = self.rewriter.route.map(|route| route.definition.schema(&route.write.name));
-        View { value: &object.value, schema: schema.unwrap_or(Schema::any()) }
+    fn view<'a>(&'a self, object: &'a Object) -> ObjectView<'a> {
+        let schema = self.rewriter.route.map(|route| route.definition.schema(&route.write.name).as_ref());
+        ObjectView { value: &object.value, schema: schema.unwrap_or(Schema::any()) }
     }
 
     /// Dry-runs the very write that is to be sent, if that can find something, and returns what it would leave.
-    async fn rehearse(&mut self, object: &Object, change: Change<'_>, plan: &Plan) -> Attempt<Option<Object>> {
-        let is_patch = change.write == Write::Patch;
+    async fn rehearse(
+        &mut self,
+        object: &Object,
+        change: ObjectWrite<'_>,
+        plan: &WritePlan,
+    ) -> AttemptResult<Option<Object>> {
+        let is_patch = change.write == WriteMethod::Patch;
         if is_patch && plan.patch_may_overflow {
-            return Err(Blocker::new(
+            return Err(Obstacle::new(
                 Reason::TooLarge,
                 "new labels or defaults could take the object past etcd's size limit. Make it smaller",
             )
@@ -130,7 +135,7 @@ impl ObjectRewrite<'_> {
             return Err(unfit(plan).into());
         }
         if self.may_mutate {
-            let found = loss::compare(self.view(object), &after.value, Through::Admission);
+            let found = loss::compare(self.view(object), &after.value, Transform::Admission);
             compare::judge(found, Reason::AdmissionMutates, &self.rewriter.options.accepted, &mut self.notes)?;
         }
         Ok(Some(after))
@@ -139,14 +144,14 @@ impl ObjectRewrite<'_> {
     async fn write(
         &mut self,
         object: &mut Object,
-        change: Change<'_>,
+        change: ObjectWrite<'_>,
         rehearsed: Option<Object>,
-        plan: &Plan,
-    ) -> Attempt<()> {
+        plan: &WritePlan,
+    ) -> AttemptResult<()> {
         let dry_run = self.rewriter.options.dry_run;
-        let after = match rehearsed.filter(|_| dry_run) {
-            Some(after) => after,
-            None => {
+        let after = match rehearsed {
+            Some(after) if dry_run => after,
+            _ => {
                 self.rewriter
                     .metadata
                     .write_as(&writes::unused_manager(&object.owners), &object.id, change, dry_run)
@@ -161,7 +166,7 @@ impl ObjectRewrite<'_> {
         }
         if self.rewriter.route.is_some() && owners::were_wiped(change.owners.unwrap_or(&object.owners), &after.owners) {
             // For a cause that nothing foretold. Sent as they were, the entries ask no conversion and no room of the server.
-            let restore = Change { write: Write::Patch, on_status: false, owners: Some(&object.owners) };
+            let restore = ObjectWrite { write: WriteMethod::Patch, on_status: false, owners: Some(&object.owners) };
             let restored = self
                 .rewriter
                 .metadata
@@ -174,9 +179,11 @@ impl ObjectRewrite<'_> {
                 "Have each owner apply it again, with --force-conflicts"
             };
             let message = format!("the API server dropped its managedFields on a write. {state}");
-            return Err(AttemptError::Harmed(Blocker::new(Reason::OwnershipAtRisk, message)));
+            return Err(AttemptError::Harmed(Obstacle::new(Reason::OwnershipAtRisk, message)));
         }
-        if let Some(relabelled) = plan.relabelled.as_ref().filter(|_| change.owners.is_some()) {
+        if change.owners.is_some()
+            && let Some(relabelled) = &plan.relabelled
+        {
             self.notes.add(Reason::OwnershipDropped, relabelled.dropped.iter().cloned());
         }
         (object.id, object.generation, object.owners) = (after.id, after.generation, after.owners);
@@ -185,13 +192,13 @@ impl ObjectRewrite<'_> {
 }
 
 /// Why the API server cannot keep track of an object's field owners through a write.
-fn unfit(plan: &Plan) -> Blocker {
+fn unfit(plan: &WritePlan) -> Obstacle {
     match &plan.violation {
-        Some(rule) => Blocker::new(
+        Some(rule) => Obstacle::new(
             Reason::Invalid,
             format!("{rule} at the storage version, and a rewrite would wipe its managedFields. Correct that field"),
         ),
-        None => Blocker::new(
+        None => Obstacle::new(
             Reason::OwnershipAtRisk,
             "a rewrite would wipe its managedFields, as an entry needs a conversion that fails. Fix the conversion webhook",
         ),

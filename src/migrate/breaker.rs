@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::api::Reason;
 use crate::model::object::Identity;
-use crate::model::remedy::Blocker;
+use crate::model::remedy::Obstacle;
 
 /// This many failures in a row, of a kind that says nothing about the object, are taken to be shared.
 const SHARED_AFTER: u32 = 20;
@@ -17,7 +17,7 @@ pub struct CircuitBreaker {
     has_succeeded: bool,
     given_up: BTreeSet<String>,
     given_up_in_a_row: usize,
-    cause: Option<Blocker>,
+    cause: Option<Obstacle>,
 }
 
 impl CircuitBreaker {
@@ -36,8 +36,8 @@ impl CircuitBreaker {
     }
 
     /// An error ends the pass.
-    pub fn failed(&mut self, id: &Identity, blocker: &Blocker) -> Result<(), Blocker> {
-        let reason = match blocker.reason {
+    pub fn failed(&mut self, id: &Identity, obstacle: &Obstacle) -> Result<(), Obstacle> {
+        let reason = match obstacle.reason {
             Reason::AdmissionUnavailable => Reason::AdmissionUnavailable,
             Reason::RequestFailed => Reason::ServerUnavailable,
             Reason::ConversionFailed if !self.has_succeeded => Reason::ConversionUnavailable,
@@ -47,7 +47,8 @@ impl CircuitBreaker {
         if !self.is_tripped() {
             return Ok(());
         }
-        let cause = Blocker::new(reason, format!("stopped, as the objects all failed alike, such as {id}: {blocker}"));
+        let cause =
+            Obstacle::new(reason, format!("stopped, as the objects all failed alike, such as {id}: {obstacle}"));
         let Some(namespace) = &id.namespace else { return Err(cause) };
         self.given_up_in_a_row += usize::from(self.given_up.insert(namespace.clone()));
         if self.given_up_in_a_row >= NAMESPACES_TRIED {
@@ -66,7 +67,41 @@ impl CircuitBreaker {
     }
 
     /// At the end of a pass: an error if the failure turned out to be everyone's.
-    pub fn conclude(&mut self) -> Result<(), Blocker> {
-        self.cause.take().filter(|_| !self.has_succeeded).map_or(Ok(()), Err)
+    pub fn conclude(&mut self) -> Result<(), Obstacle> {
+        match self.cause.take() {
+            Some(cause) if !self.has_succeeded => Err(cause),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Fails `count` objects in each of the namespaces, and returns why the pass ends, if it does.
+    fn ends(reason: Reason, namespaces: &[Option<&str>], count: u32, one_succeeds: bool) -> Option<Reason> {
+        let mut breaker = CircuitBreaker::default();
+        if one_succeeds {
+            breaker.succeeded();
+        }
+        let failed = namespaces.iter().try_for_each(|namespace| {
+            let id = Identity { namespace: namespace.map(str::to_owned), ..Identity::default() };
+            (0..count).try_for_each(|_| breaker.failed(&id, &Obstacle::new(reason, "")))
+        });
+        failed.and_then(|()| breaker.conclude()).err().map(|cause| cause.reason)
+    }
+
+    #[test]
+    fn only_a_failure_that_all_objects_share_ends_the_pass() {
+        let (down, five) = (Reason::AdmissionUnavailable, ["a", "b", "c", "d", "e"].map(Some));
+        assert_eq!(ends(down, &[None], 19, false), None);
+        assert_eq!(ends(down, &[None], 20, true), Some(down));
+        assert_eq!(ends(down, &five[..1], 20, false), Some(down));
+        assert_eq!(ends(down, &five[..4], 20, true), None);
+        assert_eq!(ends(down, &five, 20, true), Some(down));
+        assert_eq!(ends(Reason::DataLoss, &[None], 99, false), None);
+        assert_eq!(ends(Reason::ConversionFailed, &[None], 20, false), Some(Reason::ConversionUnavailable));
+        assert_eq!(ends(Reason::ConversionFailed, &[None], 99, true), None);
     }
 }

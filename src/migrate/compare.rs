@@ -8,25 +8,26 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Options;
-use super::rewrite::{Attempt, AttemptError};
+use super::rewrite::{AttemptError, AttemptResult};
 use super::save::{Saver, ToSave};
 use super::tally::Notes;
 use crate::api::Reason;
-use crate::cluster::{Change, Cluster, Endpoint};
-use crate::model::loss::{self, Differences, Through, View};
+use crate::cluster::{Cluster, Endpoint};
+use crate::model::loss::{self, Differences, Transform};
+use crate::model::migration::route::{LossCheckMethod, OldVersion, Route};
+use crate::model::migration::writes::{ObjectWrite, WriteMethod};
 use crate::model::object::{Identity, Object};
 use crate::model::path::AcceptedLoss;
-use crate::model::remedy::{self, Blocker};
-use crate::model::reply::{ApiError, Kind};
-use crate::model::route::{Check, Route, Source};
+use crate::model::remedy::{self, Obstacle};
 use crate::model::saved::{self, SavedObject, SavedValue, ValueState, put_back};
-use crate::model::writes::Write;
+use crate::model::schema::ObjectView;
+use crate::model::server::reply::{ApiError, ErrorKind};
 
 /// What a write would do to one revision of an object.
 pub struct Compared {
     pub id: Identity,
     /// Why it may not be written.
-    pub blocker: Option<Blocker>,
+    pub obstacle: Option<Obstacle>,
     pub notes: Notes,
     pub to_save: ToSave,
 }
@@ -54,11 +55,11 @@ pub struct Comparison<'a> {
 
 impl Comparison<'_> {
     /// Compares through each version that it may be stored at. `listed` holds the views that the scan brought along.
-    pub async fn run(&self, listed: &HashMap<String, Box<RawValue>>) -> Attempt<Compared> {
-        let (id, mut notes, mut blocker) = (self.object.id.clone(), Notes::default(), None);
+    pub async fn run(&self, listed: &HashMap<String, Box<RawValue>>) -> AttemptResult<Compared> {
+        let (id, mut notes, mut obstacle) = (self.object.id.clone(), Notes::default(), None);
         match self.route.unseen_loss(self.object, self.options.route_request()) {
             Ok(accepted) => notes.add(Reason::LossUnchecked, accepted.iter().map(|at| unserved(at))),
-            Err(unseen) => blocker = Some(unseen),
+            Err(unseen) => obstacle = Some(unseen),
         }
         let counts = LazyLock::new(|| saved::count_values(&self.object.value));
         let equal_values = |value: &Value| counts.get(value).copied().unwrap_or(0);
@@ -76,7 +77,7 @@ impl Comparison<'_> {
             if !values.is_empty() {
                 records.push(SavedObject::new(&self.route.crd().name, name, &view, values, Timestamp::now()));
             }
-            blocker = blocker.or(self.verdict(check, name, &view, &mut notes).err());
+            obstacle = obstacle.or(self.verdict(check, name, &view, &mut notes).err());
             views.push((name, view));
         }
         notes.has_saved_values = !records.is_empty();
@@ -87,12 +88,16 @@ impl Comparison<'_> {
         let whole = self.options.store.is_backup().then(|| fullest.value.clone());
         let news = self.follow_up(&records, &views, equal_values, &mut notes).await.map_err(AttemptError::Halted)?;
         records.extend(news);
-        Ok(Compared { id, blocker, notes, to_save: ToSave { records, whole } })
+        Ok(Compared { id, obstacle, notes, to_save: ToSave { records, whole } })
     }
 
     /// `None` if the object cannot be converted to that version. The server reads an object at the version that it is
     /// stored at with no conversion, so this one is stored at another, and has nothing to lose from here.
-    async fn view(&self, endpoint: &Endpoint, listed: &HashMap<String, Box<RawValue>>) -> Attempt<Option<Object>> {
+    async fn view(
+        &self,
+        endpoint: &Endpoint,
+        listed: &HashMap<String, Box<RawValue>>,
+    ) -> AttemptResult<Option<Object>> {
         let view = match listed.get(endpoint.version()).and_then(|json| Object::parse(json.get().as_bytes()).ok()) {
             Some(view) => Ok(view),
             None => endpoint.get(&self.object.id).await,
@@ -106,18 +111,23 @@ impl Comparison<'_> {
     }
 
     /// Also returns what the view was compared with.
-    async fn check(&self, source: &Source, endpoint: &Endpoint, view: &Object) -> Result<(LossCheck, Value), ApiError> {
+    async fn check(
+        &self,
+        source: &OldVersion,
+        endpoint: &Endpoint,
+        view: &Object,
+    ) -> Result<(LossCheck, Value), ApiError> {
         let definition = &self.route.definition;
-        let old = View { value: &view.value, schema: definition.schema(&source.version.name) };
-        let new = View { value: &self.object.value, schema: definition.schema(&self.route.write.name) };
-        if source.check == Check::Needless {
+        let old = ObjectView { value: &view.value, schema: definition.schema(&source.version.name) };
+        let new = ObjectView { value: &self.object.value, schema: definition.schema(&self.route.write.name) };
+        if source.check == LossCheckMethod::Needless {
             return Ok((LossCheck::Checked(Differences::default()), Value::Null));
         }
         let stored = definition.storage_schema().stored(new.value);
-        if source.check == Check::Views {
-            return Ok((LossCheck::Checked(loss::compare(old, &stored, Through::Pruning)), stored));
+        if source.check == LossCheckMethod::Views {
+            return Ok((LossCheck::Checked(loss::compare(old, &stored, Transform::Pruning)), stored));
         }
-        let one_way = match self.route.is_direct().then(|| loss::compare(old, &stored, Through::OneWay(new.schema))) {
+        let one_way = match self.route.is_direct().then(|| loss::compare(old, &stored, Transform::OneWay(new.schema))) {
             Some(found) if self.route.is_before_move && loss::may_hide_values(old, new) => {
                 return Ok((LossCheck::Undecided(found), stored));
             }
@@ -130,7 +140,7 @@ impl Comparison<'_> {
         };
         match self.round_trip(source, endpoint, view).await {
             Ok((after, admission_too)) => {
-                let through = Through::Conversion { stored: new, admission_too };
+                let through = Transform::Conversion { stored: new, admission_too };
                 Ok((LossCheck::Checked(loss::compare(old, &after.value, through)), after.value))
             }
             Err(error) if error.is_conversion() || is_refusal(&error) => Ok(match one_way {
@@ -144,18 +154,20 @@ impl Comparison<'_> {
     /// The object after a dry run through the old version, and whether mutating admission may have touched it.
     async fn round_trip(
         &self,
-        source: &Source,
+        source: &OldVersion,
         endpoint: &Endpoint,
         view: &Object,
     ) -> Result<(Object, bool), ApiError> {
         // `/status` converts just the same, but is spared the admission of the main resource.
         let has_status = source.version.has_status;
-        let trip = |on_status| endpoint.write(&view.id, Change { write: Write::Patch, on_status, owners: None }, true);
+        let trip = |on_status| {
+            endpoint.write(&view.id, ObjectWrite { write: WriteMethod::Patch, on_status, owners: None }, true)
+        };
         let mut on_status = self.may_mutate && has_status;
         let after = match trip(on_status).await {
             Err(refusal) if has_status && is_refusal(&refusal) => {
                 on_status = !on_status;
-                trip(on_status).await.map_err(|error| if error.kind == Kind::Forbidden { refusal } else { error })
+                trip(on_status).await.map_err(|error| if error.kind == ErrorKind::Forbidden { refusal } else { error })
             }
             other => other,
         }?;
@@ -163,7 +175,7 @@ impl Comparison<'_> {
     }
 
     fn values_to_save(&self, check: &LossCheck, version: &str, view: &Object, after: &Value) -> Vec<SavedValue> {
-        let before = View { value: &view.value, schema: self.route.definition.schema(version) };
+        let before = ObjectView { value: &view.value, schema: self.route.definition.schema(version) };
         match check {
             LossCheck::Checked(found) | LossCheck::Undecided(found) => {
                 saved::to_save(before, after, found, &self.options.accepted)
@@ -179,7 +191,7 @@ impl Comparison<'_> {
         }
     }
 
-    fn verdict(&self, check: LossCheck, version: &str, view: &Object, notes: &mut Notes) -> Result<(), Blocker> {
+    fn verdict(&self, check: LossCheck, version: &str, view: &Object, notes: &mut Notes) -> Result<(), Obstacle> {
         let accepted = &self.options.accepted;
         let failed = |error: &ApiError| {
             let said = error.without_values(Some(&view.value));
@@ -190,10 +202,10 @@ impl Comparison<'_> {
             LossCheck::CheckedOneWay(found, error) => judge(found, Reason::DataLoss, accepted, notes).map_err(|loss| {
                 // Once the refusal is lifted, the way back may yet show that the values are kept.
                 let reason = match error.kind {
-                    Kind::Denied => Reason::AdmissionDenied,
+                    ErrorKind::Denied => Reason::AdmissionDenied,
                     _ => Reason::DataLoss,
                 };
-                Blocker {
+                Obstacle {
                     reason,
                     message: format!("{}. Going by the two versions alone, {loss}", failed(&error)),
                     ..loss
@@ -208,7 +220,7 @@ impl Comparison<'_> {
                 let storage = &self.route.crd().storage_version;
                 let message =
                     format!("{}. Set served: true on {storage}, so that the two can be compared", failed(&error));
-                Err(Blocker::new(Reason::LossUnchecked, message))
+                Err(Obstacle::new(Reason::LossUnchecked, message))
             }
         }
     }
@@ -220,7 +232,7 @@ impl Comparison<'_> {
         views: &[(&str, Object)],
         equal_values: impl Fn(&Value) -> usize,
         notes: &mut Notes,
-    ) -> Result<Vec<SavedObject>, Blocker> {
+    ) -> Result<Vec<SavedObject>, Obstacle> {
         let mut news = Vec::new();
         for earlier in self.saver.watched(&self.object.id.uid).await? {
             let version = &earlier.version;
@@ -252,11 +264,11 @@ fn unserved(path: &str) -> String {
 
 /// Whether admission or validation said no, which they might not on the other subresource.
 fn is_refusal(error: &ApiError) -> bool {
-    matches!(error.kind, Kind::Denied | Kind::Invalid)
+    matches!(error.kind, ErrorKind::Denied | ErrorKind::Invalid)
 }
 
 /// Blocks on any loss that is not accepted. Otherwise notes all differences.
-pub fn judge(found: Differences, reason: Reason, accepted: &AcceptedLoss, notes: &mut Notes) -> Result<(), Blocker> {
+pub fn judge(found: Differences, reason: Reason, accepted: &AcceptedLoss, notes: &mut Notes) -> Result<(), Obstacle> {
     let refused = found.unaccepted(accepted);
     if !refused.is_empty() {
         return Err(remedy::for_loss(reason, &refused));

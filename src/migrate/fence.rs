@@ -5,10 +5,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::snapshot::CrdSnapshot;
-use super::{Engine, Options, Reporter, Stop};
+use super::{AttemptEnd, Engine, Options, Reporter};
 use crate::api::{FenceKind, Phase, Reason};
-use crate::model::fence::{self, ServerState};
-use crate::model::remedy::{self, Blocker};
+use crate::model::migration::fence::{self, ServerState};
+use crate::model::remedy::{self, Obstacle};
 use crate::model::target::BuiltIn;
 
 const FIRST_POLL: Duration = Duration::from_millis(100);
@@ -31,7 +31,7 @@ impl<'a, R> Fenced<'a, R> {
     }
 }
 
-pub enum Servers {
+pub enum ServersState {
     Current,
     /// This one has not seen the storage version.
     Stale(String),
@@ -40,14 +40,14 @@ pub enum Servers {
 }
 
 /// By a sample that began no earlier than `since`.
-pub async fn survey(snapshot: &CrdSnapshot<'_>, since: Instant) -> Result<Servers, Blocker> {
+pub async fn survey(snapshot: &CrdSnapshot<'_>, since: Instant) -> Result<ServersState, Obstacle> {
     let crd = &snapshot.crd;
     let version = crd.served().next().ok_or_else(remedy::no_served_version)?;
-    let mut verdict = Servers::Current;
+    let mut verdict = ServersState::Current;
     for sample in snapshot.engine.servers.sample(&crd.group, &version.name, &crd.names.plural, since).await? {
         match fence::judge(crd, &sample.published) {
-            ServerState::Stale => return Ok(Servers::Stale(sample.server)),
-            ServerState::Unknown => verdict = Servers::Unknown,
+            ServerState::Stale => return Ok(ServersState::Stale(sample.server)),
+            ServerState::Unknown => verdict = ServersState::Unknown,
             ServerState::Current => {}
         }
     }
@@ -60,16 +60,16 @@ pub async fn raise<'a, 'e>(
     options: &Options,
     mut is_recent: bool,
     progress: &Reporter,
-) -> Result<Fenced<'a, CrdSnapshot<'e>>, Stop> {
+) -> Result<Fenced<'a, CrdSnapshot<'e>>, AttemptEnd> {
     let mut poll = FIRST_POLL;
     let patience = Instant::now() + snapshot.engine.cluster.limits().retry_for;
     let servers = loop {
         let servers = survey(snapshot, Instant::now()).await?;
-        let Servers::Stale(server) = servers else { break servers };
+        let ServersState::Stale(server) = servers else { break servers };
         if options.dry_run && Instant::now() > patience {
             let message =
                 format!("{server} has not seen the storage version, so a dry run would prove nothing. Restart it");
-            return Err(Blocker::new(Reason::StaleServer, message).into());
+            return Err(Obstacle::new(Reason::StaleServer, message).into());
         }
         is_recent = true;
         wait_for_server(&server, &format!("the storage version {}", snapshot.crd.storage_version), &mut poll, progress)
@@ -79,10 +79,10 @@ pub async fn raise<'a, 'e>(
 
     let engine = snapshot.engine;
     let (server_time, now) = (engine.cluster.server_time(), Instant::now());
-    let changed = snapshot.crd.versions_changed.filter(|_| fence::dates_changes(engine.cluster.git_version()));
+    let changed = if fence::dates_changes(engine.cluster.git_version()) { snapshot.crd.versions_changed } else { None };
     let dated = |wait| now + fence::remaining(wait, changed, server_time);
     let settled = match servers {
-        Servers::Current if !is_recent => dated(engine.settle),
+        ServersState::Current if !is_recent => dated(engine.settle),
         _ => now + engine.settle,
     };
     if !options.dry_run {
@@ -99,7 +99,7 @@ pub async fn raise<'a, 'e>(
         .await;
     }
     let kind = match servers {
-        Servers::Current => engine.servers.kind(),
+        ServersState::Current => engine.servers.kind(),
         _ => FenceKind::Sampled,
     };
     Ok(Fenced { resource: snapshot, kind })
@@ -111,7 +111,7 @@ pub async fn raise_for_built_in<'a>(
     resource: &'a BuiltIn,
     options: &Options,
     progress: &Reporter,
-) -> Result<Fenced<'a, BuiltIn>, Blocker> {
+) -> Result<Fenced<'a, BuiltIn>, Obstacle> {
     let mut poll = FIRST_POLL;
     loop {
         let samples =

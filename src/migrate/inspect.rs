@@ -3,16 +3,17 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::Engine;
 use super::scan::{self, ReadablePage};
+use super::{Engine, MigrationOutcome};
 use crate::api::{PRODUCT, Phase, Reason, Report};
-use crate::cluster::{Cluster, Coverage, Endpoint, Pager};
+use crate::cluster::{Cluster, Coverage, Endpoint, Page, Pager};
 use crate::model::crd::Crd;
+use crate::model::crd::edit::EditState;
+use crate::model::crd::record::{PassResult, Writers};
+use crate::model::migration::retire::{self, StaleObjects};
 use crate::model::object::Object;
-use crate::model::record::{Shown, Writers};
-use crate::model::remedy::{self, Blocker};
-use crate::model::reply::ApiError;
-use crate::model::retire::{self, StaleObjects};
+use crate::model::remedy::{self, Obstacle};
+use crate::model::server::reply::ApiError;
 use crate::model::target::Target;
 use crate::model::text;
 
@@ -23,14 +24,24 @@ pub async fn each_object(
     endpoints: &[Endpoint],
     mut visit: impl FnMut(Object),
 ) -> Result<bool, ApiError> {
+    let visit_all = async |page: Page| page.parsed(Object::parse).try_for_each(|object| object.map(&mut visit));
+    each_readable_page(cluster, endpoints, visit_all).await
+}
+
+/// The same, a page at a time.
+pub async fn each_readable_page(
+    cluster: &Cluster,
+    endpoints: &[Endpoint],
+    mut take: impl AsyncFnMut(Page) -> Result<(), ApiError>,
+) -> Result<bool, ApiError> {
     let mut pager = Pager::new(cluster, None);
     let (mut all_as_asked, mut whole_list) = (true, Coverage::Complete);
     while !pager.is_done() {
         let ReadablePage { page, coverage, is_as_asked } = scan::readable_page(&mut pager, endpoints).await?;
         all_as_asked &= is_as_asked;
         whole_list = whole_list.max(coverage);
-        page.parsed(Object::parse).try_for_each(|object| object.map(&mut visit))?;
         pager.advance(&page);
+        take(page).await?;
     }
     whole_list.require_complete()?;
     Ok(all_as_asked)
@@ -41,8 +52,8 @@ pub async fn each_page(
     cluster: &Cluster,
     crd: &Crd,
     version: &str,
-    mut take: impl AsyncFnMut(Vec<Object>) -> Result<(), Blocker>,
-) -> Result<(), Blocker> {
+    mut take: impl AsyncFnMut(Vec<Object>) -> Result<(), Obstacle>,
+) -> Result<(), Obstacle> {
     let (mut pager, list) = (Pager::new(cluster, None), Endpoint::custom(cluster, crd, version).list());
     while !pager.is_done() {
         let (page, coverage) =
@@ -56,7 +67,7 @@ pub async fn each_page(
 
 impl Engine {
     /// Visits every object's metadata. Returns whether every object can be read at the storage version.
-    async fn scan_metadata(&self, crd: &Crd, mut visit: impl FnMut(Object)) -> Result<bool, Blocker> {
+    async fn scan_metadata(&self, crd: &Crd, mut visit: impl FnMut(Object)) -> Result<bool, Obstacle> {
         let endpoints: Vec<_> =
             crd.served().map(|version| Endpoint::custom(&self.cluster, crd, &version.name).metadata()).collect();
         if endpoints.is_empty() {
@@ -67,7 +78,7 @@ impl Engine {
             seen.fetch_add(1, Ordering::Relaxed);
             visit(object);
         });
-        let scanned = self.turns.run(|| seen.load(Ordering::Relaxed), scan).await;
+        let scanned = self.scan_slots.run(|| seen.load(Ordering::Relaxed), scan).await;
         scanned.map_err(|error| remedy::for_resource(error, Some(crd)))
     }
 
@@ -76,7 +87,7 @@ impl Engine {
         &self,
         crd: &Crd,
         versions: &BTreeSet<String>,
-    ) -> Result<(StaleObjects, bool), Blocker> {
+    ) -> Result<(StaleObjects, bool), Obstacle> {
         let mut stale = StaleObjects::default();
         let record = |object: Object| {
             stale.record(&object.id, object.owners.iter().filter(|owner| versions.contains(owner.version())))
@@ -86,13 +97,13 @@ impl Engine {
     }
 
     /// Whether all `managedFields` name only versions that the CRD has. If so, that goes on the CRD's record.
-    pub async fn check_owners(&self, crd: &Crd) -> Result<bool, Blocker> {
+    pub async fn check_owners(&self, crd: &Crd) -> Result<bool, Obstacle> {
         let mut are_sound = true;
         let check =
             |object: Object| are_sound &= object.owners.iter().all(|owner| crd.version(owner.version()).is_some());
         self.scan_metadata(crd, check).await?;
         if are_sound {
-            self.remember(crd, Shown::OwnersChecked, &Writers::default()).await;
+            self.remember(crd, PassResult::OwnersChecked, &Writers::default()).await;
         }
         Ok(are_sound)
     }
@@ -109,8 +120,8 @@ impl Engine {
             report.enter(Phase::Pending, Reason::NeedsMigration, message);
             return report;
         };
-        if let Some(blocker) = remedy::never_served(crd) {
-            blocker.mark(&mut report);
+        if let Some(obstacle) = remedy::never_served(crd) {
+            obstacle.mark(&mut report);
             return report;
         }
         if crd.needs_trim() {
@@ -124,10 +135,10 @@ impl Engine {
             report.mark_current();
         }
 
-        if let Some(blocker) = remedy::unreadable_edit(crd).or_else(|| remedy::unfinished_rescue(crd)) {
-            blocker.aimed_at(&self.cluster.flags()).mark(&mut report);
+        if let Some(obstacle) = remedy::unreadable_edit(crd).or_else(|| remedy::unfinished_rescue(crd)) {
+            obstacle.aimed_at(&self.cluster.flags()).mark(&mut report);
         }
-        if crd.is_being_edited && !crd.has_unreadable_edit {
+        if matches!(crd.edit, EditState::Unfinished(_)) {
             report.warn(
                 Reason::UnfinishedEdit,
                 "a prepare or rescue has edited this CRD, and has not finished. Run that command again",
@@ -143,21 +154,20 @@ impl Engine {
                 );
                 report.enter(Phase::Unreadable, Reason::ConversionFailed, message);
             }
-            Err(Blocker { reason: reason @ Reason::ConversionUnavailable, message, .. }) => {
+            Err(Obstacle { reason: reason @ Reason::ConversionUnavailable, message, .. }) => {
                 report.enter(Phase::Unreadable, reason, message)
             }
-            Err(Blocker { reason: reason @ (Reason::Forbidden | Reason::NoServedVersion), message, .. })
+            Err(Obstacle { reason: reason @ (Reason::Forbidden | Reason::NoServedVersion), message, .. })
                 if retire.is_empty() && (reason == Reason::Forbidden || !crd.needs_migration()) =>
             {
                 report.warn(reason, format!("its objects were not checked, as {message}"));
             }
-            Err(blocker) => blocker.aimed_at(&self.cluster.flags()).mark(&mut report),
+            Err(obstacle) => obstacle.aimed_at(&self.cluster.flags()).mark(&mut report),
         }
         report.objects.stale_owners =
             retire.iter().filter_map(|version| named.of(version)).map(|stale| stale.objects).max().unwrap_or(0);
         // While a migration is due anyway, it will repair the owners too.
-        let standing = if crd.needs_migration() { StaleObjects::default() } else { named };
-        retire::judge(&mut report, retire, &standing);
-        report
+        let stale = if crd.needs_migration() { StaleObjects::default() } else { named };
+        MigrationOutcome { report, stale, crd: None }.report_for(retire)
     }
 }

@@ -1,41 +1,42 @@
 //! The one engine: fence, scan, rewrite, trim. It knows no terminal, metric or StorageMigration.
 
-mod ahead;
 mod attempt;
 mod breaker;
 mod compare;
+mod crd_record;
 mod fence;
 mod inspect;
+mod look_ahead;
 mod pass;
-mod remember;
 mod rewrite;
 mod run;
 pub mod save;
 mod scan;
+mod scan_slots;
 mod single;
 mod snapshot;
 mod tally;
 mod trim;
-mod turns;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-pub use inspect::{each_object, each_page};
-pub use single::SingleRewrite;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+pub use self::inspect::{each_object, each_page, each_readable_page};
 use self::save::Store;
-use self::turns::Turns;
+use self::scan_slots::ScanSlots;
+pub use self::single::SingleRewrite;
 use crate::api::{Checkpoint, Counts, CrdRevision, Report};
-use crate::cluster::{AdmissionRules, Catalog, Cluster, Servers};
+use crate::cluster::admission::AdmissionRules;
+use crate::cluster::{Catalog, Cluster, Servers};
+use crate::model::crd::record::Writers;
+use crate::model::migration::retire::{self, StaleObjects};
+use crate::model::migration::route::{LossCheckMethod, OldVersion, RouteOptions};
 use crate::model::path::AcceptedLoss;
-use crate::model::record::Writers;
-use crate::model::remedy::Blocker;
-use crate::model::reply::ApiError;
-use crate::model::retire::StaleObjects;
-use crate::model::route::{self, Check, Source};
+use crate::model::remedy::Obstacle;
+use crate::model::server::reply::ApiError;
 
 /// The JSON of all objects that are being rewritten at once. Parsed, it is several times as much.
 const BYTES_IN_FLIGHT: u32 = 6 << 20;
@@ -47,8 +48,8 @@ pub struct Engine {
     pub servers: Servers,
     admission: AdmissionRules,
     settle: Duration,
-    /// Waiting at the fence takes no turn.
-    turns: Turns,
+    /// A migration that waits at the fence holds no slot.
+    scan_slots: ScanSlots,
     bytes: Semaphore,
 }
 
@@ -59,7 +60,7 @@ impl Engine {
             servers: Servers::new(&cluster, api_servers),
             admission: AdmissionRules::new(&cluster),
             settle,
-            turns: Turns::new(),
+            scan_slots: ScanSlots::new(),
             bytes: Semaphore::new(BYTES_IN_FLIGHT as usize),
             cluster,
         })
@@ -88,12 +89,12 @@ pub struct Options {
 
 impl Options {
     /// Whether each object has to be read through this version too.
-    fn needs_view(&self, source: &Source) -> bool {
-        source.may_be_stored && (source.check != Check::Needless || self.store.is_backup())
+    fn needs_view(&self, source: &OldVersion) -> bool {
+        source.may_be_stored && (source.check != LossCheckMethod::Needless || self.store.is_backup())
     }
 
-    fn route_request(&self) -> route::Request<'_> {
-        route::Request {
+    fn route_request(&self) -> RouteOptions<'_> {
+        RouteOptions {
             force: self.force,
             backs_up: self.store.is_backup() || self.would_back_up,
             retire: &self.retire,
@@ -124,22 +125,31 @@ pub struct Progress {
 
 pub type Reporter = tokio::sync::watch::Sender<Progress>;
 
-/// How a migration ended. Whether versions can be retired is for `model::retire` to judge from this.
-pub struct Outcome {
+/// How a migration ended. Several requests may share one, each with its own versions to retire.
+pub struct MigrationOutcome {
     pub report: Report,
     pub stale: StaleObjects,
     pub crd: Option<CrdRevision>,
 }
 
-/// Why an attempt ended early.
-#[derive(Debug)]
-enum Stop {
-    /// What was done so far proves nothing any more.
-    Restart,
-    Blocked(Blocker),
+impl MigrationOutcome {
+    /// The report for a caller who wants to remove these versions.
+    pub fn report_for(&self, retire: &BTreeSet<String>) -> Report {
+        let mut report = self.report.clone();
+        retire::judge(&mut report, retire, &self.stale);
+        report
+    }
 }
 
-impl<T: Into<Blocker>> From<T> for Stop {
+/// Why an attempt ended early.
+#[derive(Debug)]
+enum AttemptEnd {
+    /// What was done so far proves nothing any more.
+    Restart,
+    Blocked(Obstacle),
+}
+
+impl<T: Into<Obstacle>> From<T> for AttemptEnd {
     fn from(cause: T) -> Self {
         Self::Blocked(cause.into())
     }

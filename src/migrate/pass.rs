@@ -10,15 +10,15 @@ use tokio::sync::mpsc;
 use super::breaker::CircuitBreaker;
 use super::compare::Compared;
 use super::fence::Fenced;
-use super::rewrite::{Rewriter, Scope};
+use super::rewrite::{RewriteScope, Rewriter};
 use super::scan::{self, Batch, Listed};
 use super::tally::{Notes, Tally, Verdict};
 use super::{Engine, Options, Reporter};
 use crate::api::{Checkpoint, Counts, Failure, Phase, Reason, Report};
 use crate::cluster::{Coverage, Endpoint, Pager};
-use crate::model::remedy::{self, Blocker};
-use crate::model::retire::StaleObjects;
-use crate::model::route::Route;
+use crate::model::migration::retire::StaleObjects;
+use crate::model::migration::route::Route;
+use crate::model::remedy::{self, Obstacle};
 use crate::model::target::{BuiltIn, Target};
 use crate::model::text;
 
@@ -31,7 +31,7 @@ const RULES_AGE: Duration = Duration::from_secs(10);
 pub struct CleanPass<'a, R> {
     resource: &'a R,
     dry_run: bool,
-    pub summary: Summary,
+    pub summary: PassSummary,
 }
 
 impl<'a, R> CleanPass<'a, R> {
@@ -46,24 +46,24 @@ impl<'a, R> CleanPass<'a, R> {
 }
 
 /// What a pass that reached the end of the list has found.
-pub struct Summary {
+pub struct PassSummary {
     pub objects: Counts,
     pub stale: StaleObjects,
     first_failure: Option<Failure>,
 }
 
-impl Summary {
-    fn require_clean(self) -> Result<Self, Blocker> {
+impl PassSummary {
+    fn require_clean(self) -> Result<Self, Obstacle> {
         if self.objects.failed == 0 {
             return Ok(self);
         }
         let objects = text::count(self.objects.failed, "object");
         Err(match &self.first_failure {
-            Some(first) => Blocker::new(
+            Some(first) => Obstacle::new(
                 first.reason,
                 format!("{objects} cannot be rewritten. {}: {}", first.object(), first.message),
             ),
-            None => Blocker::new(Reason::RequestFailed, format!("{objects} cannot be rewritten. Migrate again")),
+            None => Obstacle::new(Reason::RequestFailed, format!("{objects} cannot be rewritten. Migrate again")),
         })
     }
 }
@@ -103,8 +103,8 @@ impl<'a> Pass<'a> {
     }
 
     /// Compares every object and saves its values, and writes none. Returns whether it could compare them all.
-    pub async fn look_ahead(&self) -> Result<bool, Blocker> {
-        let (rewriter, views) = (self.rewriter(Scope::Everything), self.views());
+    pub async fn look_ahead(&self) -> Result<bool, Obstacle> {
+        let (rewriter, views) = (self.rewriter(RewriteScope::Everything), self.views());
         let (mut tally, mut are_all_compared) = (Tally::default(), true);
         let mut pager = Pager::new(&self.engine.cluster, None);
         while !views.is_empty() && !pager.is_done() {
@@ -113,9 +113,9 @@ impl<'a> Pass<'a> {
             are_all_compared &= rewriter.compare_page(&mut batch.objects, may_mutate).await?;
             are_all_compared &= batch.coverage == Coverage::Complete;
             let mut entries = Vec::new();
-            for Compared { id, blocker, notes, .. } in batch.objects.into_iter().filter_map(|listed| listed.compared) {
+            for Compared { id, obstacle, notes, .. } in batch.objects.into_iter().filter_map(|listed| listed.compared) {
                 let verdict =
-                    blocker.map_or(Verdict::Stored { was_written: false, stale: Vec::new() }, Verdict::Failed);
+                    obstacle.map_or(Verdict::Stored { was_written: false, stale: Vec::new() }, Verdict::Failed);
                 entries.push(tally.record(&id, verdict, notes));
             }
             self.progress.send_modify(|progress| {
@@ -130,38 +130,38 @@ impl<'a> Pass<'a> {
         Ok(are_all_compared)
     }
 
-    pub async fn rewrite_all<'f, R>(&self, fenced: &Fenced<'f, R>) -> Result<CleanPass<'f, R>, Blocker> {
+    pub async fn rewrite_all<'f, R>(&self, fenced: &Fenced<'f, R>) -> Result<CleanPass<'f, R>, Obstacle> {
         self.progress.send_modify(|progress| progress.report.fence = Some(fenced.kind()));
         let summary = self.resume_or_sweep().await?.require_clean()?;
         Ok(CleanPass { resource: fenced.resource(), dry_run: self.options.dry_run, summary })
     }
 
-    async fn resume_or_sweep(&self) -> Result<Summary, Blocker> {
+    async fn resume_or_sweep(&self) -> Result<PassSummary, Obstacle> {
         let resume = self.progress.borrow().checkpoint.clone();
         if let Some(checkpoint) = resume {
             let had_failures = checkpoint.objects.failed > 0;
-            match self.sweep(Scope::Everything, Some(checkpoint)).await {
+            match self.sweep(RewriteScope::Everything, Some(checkpoint)).await {
                 // The failures behind the checkpoint are only a number. Or its token is no good, as after an etcd restore.
                 Ok(_) if had_failures => {}
-                Err(blocker) if blocker.reason == Reason::RequestFailed => {}
+                Err(obstacle) if obstacle.reason == Reason::RequestFailed => {}
                 ending => return ending,
             }
         }
-        self.sweep(Scope::Everything, None).await
+        self.sweep(RewriteScope::Everything, None).await
     }
 
     /// For a CRD whose objects are all at the storage version already.
-    pub async fn repair_owners(&self) -> Result<Summary, Blocker> {
-        self.sweep(Scope::StaleOwners, None).await?.require_clean()
+    pub async fn repair_owners(&self) -> Result<PassSummary, Obstacle> {
+        self.sweep(RewriteScope::StaleOwners, None).await?.require_clean()
     }
 
-    async fn sweep(&self, scope: Scope, resume: Option<Checkpoint>) -> Result<Summary, Blocker> {
+    async fn sweep(&self, scope: RewriteScope, resume: Option<Checkpoint>) -> Result<PassSummary, Obstacle> {
         let behind = resume.as_ref().map(|checkpoint| checkpoint.objects).unwrap_or_default();
         self.progress.send_modify(|progress| {
             let doing = match (scope, self.options.dry_run) {
-                (Scope::StaleOwners, _) => "checking field owners",
-                (Scope::Everything, true) => "trying each rewrite as a dry run",
-                (Scope::Everything, false) => "rewriting objects",
+                (RewriteScope::StaleOwners, _) => "checking field owners",
+                (RewriteScope::Everything, true) => "trying each rewrite as a dry run",
+                (RewriteScope::Everything, false) => "rewriting objects",
             };
             progress.report.enter(Phase::Running, Reason::Migrating, doing);
             (progress.report.objects, progress.seen) = (behind, behind.migrated + behind.failed);
@@ -185,10 +185,10 @@ impl<'a> Pass<'a> {
         coverage.require_complete()?;
         let report = &self.progress.borrow().report;
         let (objects, first_failure) = (report.objects, report.failures.first().cloned());
-        Ok(Summary { objects, stale: tally.stale, first_failure })
+        Ok(PassSummary { objects, stale: tally.stale, first_failure })
     }
 
-    fn rewriter(&self, scope: Scope) -> Rewriter<'_> {
+    fn rewriter(&self, scope: RewriteScope) -> Rewriter<'_> {
         Rewriter::new(self.engine, &self.target, self.route, self.options, self.progress, scope)
     }
 
@@ -210,7 +210,7 @@ impl<'a> Pass<'a> {
         sources.map(|source| Endpoint::of(&self.engine.cluster, &self.target, Some(&source.version.name))).collect()
     }
 
-    async fn batch(&self, pager: &mut Pager, views: &[Endpoint]) -> Result<Batch, Blocker> {
+    async fn batch(&self, pager: &mut Pager, views: &[Endpoint]) -> Result<Batch, Obstacle> {
         scan::batch(pager, &self.listable, views).await.map_err(|error| remedy::for_resource(error, self.target.crd()))
     }
 
@@ -225,8 +225,8 @@ impl<'a> Pass<'a> {
         rewriter: &Rewriter<'_>,
         token: Option<String>,
         batches: mpsc::Sender<(Batch, bool)>,
-    ) -> Result<Coverage, Blocker> {
-        let views = if rewriter.scope == Scope::Everything { self.views() } else { Vec::new() };
+    ) -> Result<Coverage, Obstacle> {
+        let views = if rewriter.scope == RewriteScope::Everything { self.views() } else { Vec::new() };
         let mut pager = Pager::new(&self.engine.cluster, token).with_pages_of_at_most(PAGE_ITEMS);
         let mut listed = self.progress.borrow().seen;
         let mut rules_age = Duration::from_secs(1);
@@ -259,7 +259,7 @@ impl<'a> Pass<'a> {
         mut batches: mpsc::Receiver<(Batch, bool)>,
         mut behind: Counts,
         tally: &mut Tally,
-    ) -> Result<(), Blocker> {
+    ) -> Result<(), Obstacle> {
         let mut pages: BTreeMap<u64, OpenPage> = BTreeMap::new();
         let (mut page, mut may_mutate) = (0, false);
         let mut queue = Vec::<Listed>::new().into_iter();
@@ -270,7 +270,7 @@ impl<'a> Pass<'a> {
             let width = match (breaker.is_tripped(), has_answer) {
                 (true, _) => 1,
                 // Its writes may all hang, so it takes only its share of the requests in flight until one has not.
-                (false, false) => concurrency.div_ceil(self.engine.turns.running().max(1)),
+                (false, false) => concurrency.div_ceil(self.engine.scan_slots.running().max(1)),
                 (false, true) => concurrency,
             };
             for listed in queue.by_ref().take(width.saturating_sub(running.len())) {
@@ -296,12 +296,12 @@ impl<'a> Pass<'a> {
             has_answer |= matches!(verdict, Verdict::Stored { .. });
             match &verdict {
                 Verdict::Stored { .. } => breaker.succeeded(),
-                Verdict::Failed(blocker) => breaker.failed(&id, blocker).inspect_err(|_| self.report_once())?,
+                Verdict::Failed(obstacle) => breaker.failed(&id, obstacle).inspect_err(|_| self.report_once())?,
                 Verdict::Skipped | Verdict::NotTried => {}
             }
             let entry = tally.record(&id, verdict, notes);
             let refusal = entry.failure.as_ref().map(|failure| {
-                Blocker::new(failure.reason, format!("{} cannot be rewritten: {}", failure.object(), failure.message))
+                Obstacle::new(failure.reason, format!("{} cannot be rewritten: {}", failure.object(), failure.message))
             });
             pages.entry(number).and_modify(|open| {
                 open.waiting -= 1;
@@ -321,7 +321,10 @@ impl<'a> Pass<'a> {
                 if !self.options.dry_run {
                     progress.done += entry.counts;
                 }
-                if let Some(token) = passed.filter(|_| rewriter.scope == Scope::Everything && !self.options.dry_run) {
+                if let Some(token) = passed
+                    && rewriter.scope == RewriteScope::Everything
+                    && !self.options.dry_run
+                {
                     let crd = self.route.map(|route| route.crd().revision());
                     progress.checkpoint = Some(Checkpoint { crd, generation: 0, token, objects: behind });
                     self.tell(tally, &mut progress.report);

@@ -12,18 +12,18 @@ use super::tally::{Notes, Verdict};
 use super::{BYTES_IN_FLIGHT, Engine, Options, Reporter};
 use crate::api::Reason;
 use crate::cluster::Endpoint;
+use crate::model::migration::route::Route;
+use crate::model::object::owners::FieldManager;
 use crate::model::object::{Identity, Object};
-use crate::model::owners::FieldManager;
-use crate::model::remedy::{self, Blocker};
-use crate::model::reply::{ApiError, Kind};
-use crate::model::route::Route;
+use crate::model::remedy::{self, Obstacle};
+use crate::model::server::reply::{ApiError, ErrorKind};
 use crate::model::target::Target;
 
 /// A client that keeps writing an old version would win every time, so we never loop against it.
 const MOST_TRIES: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Scope {
+pub enum RewriteScope {
     Everything,
     StaleOwners,
 }
@@ -35,28 +35,28 @@ pub enum AttemptError {
     Api(ApiError),
     /// A request of the check for loss failed.
     CheckFailed(ApiError),
-    Blocked(Blocker),
+    Blocked(Obstacle),
     /// A write did harm, so the object counts as failed although it is at the storage version.
-    Harmed(Blocker),
+    Harmed(Obstacle),
     /// Nothing can be rewritten any more.
-    Halted(Blocker),
+    Halted(Obstacle),
 }
 
-pub type Attempt<T> = Result<T, AttemptError>;
+pub type AttemptResult<T> = Result<T, AttemptError>;
 
 impl From<ApiError> for AttemptError {
     fn from(error: ApiError) -> Self {
         match error.kind {
             // What a 404 means, only a GET of the main resource tells.
-            Kind::Conflict | Kind::NotFound(_) => Self::Changed,
+            ErrorKind::Conflict | ErrorKind::NotFound(_) => Self::Changed,
             _ => Self::Api(error),
         }
     }
 }
 
-impl From<Blocker> for AttemptError {
-    fn from(blocker: Blocker) -> Self {
-        Self::Blocked(blocker)
+impl From<Obstacle> for AttemptError {
+    fn from(obstacle: Obstacle) -> Self {
+        Self::Blocked(obstacle)
     }
 }
 
@@ -68,7 +68,7 @@ pub struct Rewriter<'a> {
     progress: &'a Reporter,
     pub whole: Endpoint,
     pub metadata: Endpoint,
-    pub scope: Scope,
+    pub scope: RewriteScope,
     pub target: &'a Target,
     saver: Saver<'a>,
 }
@@ -92,7 +92,7 @@ impl<'a> Rewriter<'a> {
         route: Option<&'a Route>,
         options: &'a Options,
         progress: &'a Reporter,
-        scope: Scope,
+        scope: RewriteScope,
     ) -> Self {
         let whole = Endpoint::of(&engine.cluster, target, route.map(|route| route.write.name.as_str()));
         let saver = Saver::new(&engine.cluster, &options.store, target);
@@ -105,10 +105,10 @@ impl<'a> Rewriter<'a> {
         object: &Object,
         views: &HashMap<String, Box<RawValue>>,
         may_mutate: bool,
-    ) -> Attempt<Compared> {
+    ) -> AttemptResult<Compared> {
         let Self { engine, options, saver, .. } = self;
         match self.route {
-            Some(route) if self.scope == Scope::Everything => {
+            Some(route) if self.scope == RewriteScope::Everything => {
                 Comparison { cluster: &engine.cluster, route, options, saver, object, may_mutate }.run(views).await
             }
             _ => Ok(self.without_comparison(object)),
@@ -119,11 +119,11 @@ impl<'a> Rewriter<'a> {
     pub fn without_comparison(&self, object: &Object) -> Compared {
         let to_save =
             ToSave { records: Vec::new(), whole: self.options.store.is_backup().then(|| object.value.clone()) };
-        Compared { id: object.id.clone(), blocker: None, notes: Notes::default(), to_save }
+        Compared { id: object.id.clone(), obstacle: None, notes: Notes::default(), to_save }
     }
 
     /// A dry run saves nothing.
-    pub async fn save(&self, objects: Vec<ToSave>) -> Result<(), Blocker> {
+    pub async fn save(&self, objects: Vec<ToSave>) -> Result<(), Obstacle> {
         if self.options.dry_run {
             return Ok(());
         }
@@ -136,7 +136,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// An error ends the pass.
-    pub async fn rewrite(&self, listed: Listed, may_mutate: bool) -> Result<(Identity, Verdict, Notes), Blocker> {
+    pub async fn rewrite(&self, listed: Listed, may_mutate: bool) -> Result<(Identity, Verdict, Notes), Obstacle> {
         let Listed { json, is_as_asked, views, compared } = listed;
         let weight = u32::try_from(json.get().len()).unwrap_or(u32::MAX).min(BYTES_IN_FLIGHT);
         let _room = self.engine.bytes.acquire_many(weight).await;
@@ -152,8 +152,8 @@ impl<'a> Rewriter<'a> {
             }
             Err(_) => {
                 let message = "an object is not valid JSON, or is nested over 128 levels deep, so it cannot be checked. Edit or delete it";
-                let id = Identity::of(json.get()).map_err(|_| Blocker::new(Reason::RequestFailed, message))?;
-                (id, Verdict::Failed(Blocker::new(Reason::LossUnchecked, message)))
+                let id = Identity::of(json.get()).map_err(|_| Obstacle::new(Reason::RequestFailed, message))?;
+                (id, Verdict::Failed(Obstacle::new(Reason::LossUnchecked, message)))
             }
         };
         Ok((id, verdict, rewrite.notes))
@@ -179,13 +179,13 @@ impl<'a> Rewriter<'a> {
 }
 
 impl ObjectRewrite<'_> {
-    async fn run(&mut self, mut object: Object, is_as_asked: bool) -> Result<Verdict, Blocker> {
+    async fn run(&mut self, mut object: Object, is_as_asked: bool) -> Result<Verdict, Obstacle> {
         let Rewriter { route, options, scope, .. } = *self.rewriter;
-        if scope == Scope::StaleOwners && self.rewriter.stale(&object.owners).is_empty() {
+        if scope == RewriteScope::StaleOwners && self.rewriter.stale(&object.owners).is_empty() {
             return Ok(Verdict::Skipped);
         }
-        if let Some(blocker) = route.and_then(|route| route.unwritable.clone()) {
-            return Err(blocker);
+        if let Some(obstacle) = route.and_then(|route| route.unwritable.clone()) {
+            return Err(obstacle);
         }
 
         // Of a built-in, such as a Secret, the values are read only if something needs them.
@@ -201,7 +201,7 @@ impl ObjectRewrite<'_> {
                         self.is_encoded |= fresh.id != object.id;
                         object = fresh;
                     }
-                    Err(ApiError { kind: Kind::NotFound(name), .. }) if name == object.id.name => {
+                    Err(ApiError { kind: ErrorKind::NotFound(name), .. }) if name == object.id.name => {
                         return Ok(Verdict::Skipped);
                     }
                     Err(error) => {
@@ -225,8 +225,8 @@ impl ObjectRewrite<'_> {
         }
 
         let is_unchecked = matches!(failure, AttemptError::CheckFailed(_));
-        let blocker = match failure {
-            AttemptError::Changed => Blocker::new(
+        let obstacle = match failure {
+            AttemptError::Changed => Obstacle::new(
                 Reason::RequestFailed,
                 "every write met a conflict, as a client keeps writing the object. Migrate again",
             ),
@@ -235,17 +235,17 @@ impl ObjectRewrite<'_> {
                 remedy::for_object(&error, &object.id, route.map(|_| &object.value))
                     .ok_or_else(|| remedy::for_resource(error, route.map(Route::crd)))?
             }
-            AttemptError::Blocked(blocker) => blocker,
-            AttemptError::Harmed(blocker) => return Ok(Verdict::Failed(blocker)),
-            AttemptError::Halted(blocker) => return Err(blocker),
+            AttemptError::Blocked(obstacle) => obstacle,
+            AttemptError::Harmed(obstacle) => return Ok(Verdict::Failed(obstacle)),
+            AttemptError::Halted(obstacle) => return Err(obstacle),
         };
         // With only owners to repair, a refusal harms nothing. Loss does, and an outage is worth another try.
         // A refused check for loss is known by the paths that it could not clear.
-        let is_loss = matches!(blocker.reason, Reason::DataLoss | Reason::LossUnchecked | Reason::BackupFailed)
-            || (blocker.reason == Reason::AdmissionDenied && !blocker.paths.is_empty());
-        let is_refusal = !is_loss && !is_unchecked && !CircuitBreaker::may_be_shared(blocker.reason);
-        let only_owners_left = self.is_encoded || (scope == Scope::StaleOwners && is_refusal);
-        Ok(if only_owners_left { self.done(&object, &blocker.message) } else { Verdict::Failed(blocker) })
+        let is_loss = matches!(obstacle.reason, Reason::DataLoss | Reason::LossUnchecked | Reason::BackupFailed)
+            || (obstacle.reason == Reason::AdmissionDenied && !obstacle.paths.is_empty());
+        let is_refusal = !is_loss && !is_unchecked && !CircuitBreaker::may_be_shared(obstacle.reason);
+        let only_owners_left = self.is_encoded || (scope == RewriteScope::StaleOwners && is_refusal);
+        Ok(if only_owners_left { self.done(&object, &obstacle.message) } else { Verdict::Failed(obstacle) })
     }
 
     /// The verdict on an object that is at the storage version. `cause` is why any of its owners are still stale.
@@ -259,7 +259,7 @@ impl ObjectRewrite<'_> {
                 "server-side apply fails, as a field owner names the removed {}, and that cannot be repaired: {cause}",
                 owner.version()
             );
-            return Verdict::Failed(Blocker::new(Reason::StaleOwners, message));
+            return Verdict::Failed(Obstacle::new(Reason::StaleOwners, message));
         }
         if !stale.is_empty() {
             self.notes.add(Reason::StaleOwners, [cause.to_owned()]);

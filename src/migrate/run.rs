@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use super::pass::{Pass, Summary};
+use super::pass::{Pass, PassSummary};
 use super::snapshot::CrdSnapshot;
-use super::{Engine, Options, Outcome, Progress, Reporter, Stop, fence, trim};
+use super::{AttemptEnd, Engine, MigrationOutcome, Options, Progress, Reporter, fence, trim};
 use crate::api::{CrdRevision, Phase, Reason, Report};
 use crate::model::crd::Crd;
-use crate::model::record::Shown;
-use crate::model::remedy::{self, Blocker};
-use crate::model::retire::StaleObjects;
-use crate::model::route::Route;
+use crate::model::crd::record::PassResult;
+use crate::model::migration::retire::StaleObjects;
+use crate::model::migration::route::Route;
+use crate::model::remedy::{self, Obstacle};
 use crate::model::target::{BuiltIn, Target};
 use crate::model::text;
 
@@ -20,7 +20,7 @@ const RECORD_EVERY: Duration = Duration::from_secs(30);
 
 impl Engine {
     /// Dropping the future stops the migration, and is safe at any instant.
-    pub async fn migrate(&self, target: &Target, options: &Options, progress: &Reporter) -> Outcome {
+    pub async fn migrate(&self, target: &Target, options: &Options, progress: &Reporter) -> MigrationOutcome {
         progress.send_modify(|progress| {
             progress.checkpoint.clone_from(&options.resume);
             begin(progress, target.report(), target.crd().map_or(Reason::NeedsMigration, Crd::pending_reason), false);
@@ -31,11 +31,11 @@ impl Engine {
         };
         progress.send_modify(|progress| {
             progress.until = None;
-            if let Err(blocker) = &ending {
-                blocker.clone().aimed_at(&self.cluster.flags()).mark(&mut progress.report);
+            if let Err(obstacle) = &ending {
+                obstacle.clone().aimed_at(&self.cluster.flags()).mark(&mut progress.report);
             }
         });
-        Outcome { report: progress.borrow().report.clone(), stale: ending.unwrap_or_default(), crd }
+        MigrationOutcome { report: progress.borrow().report.clone(), stale: ending.unwrap_or_default(), crd }
     }
 
     async fn migrate_built_in(
@@ -43,10 +43,10 @@ impl Engine {
         resource: &BuiltIn,
         options: &Options,
         progress: &Reporter,
-    ) -> Result<StaleObjects, Blocker> {
+    ) -> Result<StaleObjects, Obstacle> {
         let fenced = fence::raise_for_built_in(self, resource, options, progress).await?;
         let pass = Pass::built_in(self, resource, options, progress);
-        let summary = self.turns.run(|| progress.borrow().seen, pass.rewrite_all(&fenced)).await?.summary;
+        let summary = self.scan_slots.run(|| progress.borrow().seen, pass.rewrite_all(&fenced)).await?.summary;
         conclude(progress, options, &summary);
         Ok(summary.stale)
     }
@@ -56,14 +56,13 @@ impl Engine {
         name: &str,
         options: &Options,
         progress: &Reporter,
-    ) -> (Result<StaleObjects, Blocker>, Option<CrdRevision>) {
+    ) -> (Result<StaleObjects, Obstacle>, Option<CrdRevision>) {
         for restarts in 0..=MOST_RESTARTS {
-            let watched = CrdSnapshot::as_watched(self, name).filter(|_| restarts == 0 && !options.after_own_edit);
-            let snapshot = match watched {
-                Some(snapshot) => snapshot,
-                None => match CrdSnapshot::take(self, name).await {
+            let snapshot = match CrdSnapshot::as_watched(self, name) {
+                Some(snapshot) if restarts == 0 && !options.after_own_edit => snapshot,
+                _ => match CrdSnapshot::take(self, name).await {
                     Ok(snapshot) => snapshot,
-                    Err(blocker) => return (Err(blocker), None),
+                    Err(obstacle) => return (Err(obstacle), None),
                 },
             };
             progress.send_modify(|progress| {
@@ -74,19 +73,19 @@ impl Engine {
             });
             let ending = tokio::select! {
                 ending = self.attempt(&snapshot, options, restarts > 0, progress) => ending,
-                () = snapshot.changed() => Err(Stop::Restart),
+                () = snapshot.changed() => Err(AttemptEnd::Restart),
                 never = self.keep_remembering(name, progress) => match never {},
             };
             match ending {
                 Ok(stale) => return (Ok(stale), Some(snapshot.crd.revision())),
                 // A change of the CRD makes requests fail before the watch tells of it.
-                Err(Stop::Blocked(blocker))
-                    if blocker.reason.is_access() || !matches!(snapshot.confirm().await, Err(Stop::Restart)) =>
+                Err(AttemptEnd::Blocked(obstacle))
+                    if obstacle.reason.is_access() || !matches!(snapshot.confirm().await, Err(AttemptEnd::Restart)) =>
                 {
-                    if blocker.reason != Reason::ServerUnavailable {
+                    if obstacle.reason != Reason::ServerUnavailable {
                         self.remember_writers(name, progress).await;
                     }
-                    return (Err(blocker), Some(snapshot.crd.revision()));
+                    return (Err(obstacle), Some(snapshot.crd.revision()));
                 }
                 Err(_) => {}
             }
@@ -98,7 +97,7 @@ impl Engine {
              See who writes it with `kubectl get crd {} -o yaml --show-managed-fields`, leave it to one installer, then migrate again",
             text::shell_word(name)
         );
-        (Err(Blocker::new(Reason::CrdUnstable, message)), None)
+        (Err(Obstacle::new(Reason::CrdUnstable, message)), None)
     }
 
     async fn attempt(
@@ -107,13 +106,13 @@ impl Engine {
         options: &Options,
         is_restart: bool,
         progress: &Reporter,
-    ) -> Result<StaleObjects, Stop> {
+    ) -> Result<StaleObjects, AttemptEnd> {
         let crd = &snapshot.crd;
-        if let Some(blocker) = obstacle(crd, options) {
-            return Err(blocker.into());
+        if let Some(obstacle) = obstacle(crd, options) {
+            return Err(obstacle.into());
         }
         // In both cases, objects may be stored at a version that storedVersions does not list.
-        let has_unlisted = crd.rescued.iter().any(|version| !crd.stored_versions.contains(version));
+        let has_unlisted = crd.rescued_versions().iter().any(|version| !crd.stored_versions.contains(version));
         let options =
             &Options { force: options.force || has_unlisted || crd.unverified_trim().is_some(), ..options.clone() };
         let rewrites_all = crd.needs_trim() || options.force;
@@ -135,9 +134,9 @@ impl Engine {
             };
             let pass = async {
                 let (route, read) = plan_route(snapshot, options).await?;
-                Ok::<_, Stop>((Pass::custom(self, &route, options, progress).rewrite_all(&fenced).await?, read))
+                Ok::<_, AttemptEnd>((Pass::custom(self, &route, options, progress).rewrite_all(&fenced).await?, read))
             };
-            let (mut proof, read) = self.turns.run(seen, pass).await?;
+            let (mut proof, read) = self.scan_slots.run(seen, pass).await?;
             self.look_again(crd, options, &mut proof.summary).await?;
             if crd.needs_migration() {
                 let trimmed = trim::trim(&proof, read, &writers()).await?;
@@ -148,18 +147,18 @@ impl Engine {
                     });
                 }
             } else if !options.dry_run {
-                self.remember(&read, Shown::AllRewritten, &writers()).await;
+                self.remember(&read, PassResult::AllRewritten, &writers()).await;
             }
             proof.summary
         } else {
             let pass = async {
                 let (route, read) = plan_route(snapshot, options).await?;
-                Ok::<_, Stop>((Pass::custom(self, &route, options, progress).repair_owners().await?, read))
+                Ok::<_, AttemptEnd>((Pass::custom(self, &route, options, progress).repair_owners().await?, read))
             };
-            let (mut summary, read) = self.turns.run(seen, pass).await?;
+            let (mut summary, read) = self.scan_slots.run(seen, pass).await?;
             self.look_again(crd, options, &mut summary).await?;
             if !options.dry_run {
-                self.remember(&read, Shown::OwnersChecked, &writers()).await;
+                self.remember(&read, PassResult::OwnersChecked, &writers()).await;
             }
             summary
         };
@@ -168,7 +167,7 @@ impl Engine {
     }
 
     /// A client that still writes a version to retire puts its label back behind the cursor.
-    async fn look_again(&self, crd: &Crd, options: &Options, summary: &mut Summary) -> Result<(), Blocker> {
+    async fn look_again(&self, crd: &Crd, options: &Options, summary: &mut PassSummary) -> Result<(), Obstacle> {
         if !options.retire.is_empty() && !options.dry_run && summary.objects.migrated > 0 {
             (summary.stale, _) = self.stale_objects(crd, &options.retire).await?;
         }
@@ -185,21 +184,23 @@ impl Engine {
     /// For a pass that has not ended clean. Until it has written an object, the objects still tell who wrote them.
     async fn remember_writers(&self, name: &str, progress: &Reporter) {
         let (written, writers) = (progress.borrow().done.migrated, progress.borrow().writers.clone());
-        if let Some(seen) = self.catalog.get(name).filter(|_| written > 0) {
-            self.remember(&seen.crd, Shown::Nothing, &writers).await;
+        if written > 0
+            && let Some(seen) = self.catalog.get(name)
+        {
+            self.remember(&seen.crd, PassResult::Nothing, &writers).await;
         }
     }
 }
 
 /// What keeps a migration of this CRD from even beginning.
-fn obstacle(crd: &Crd, options: &Options) -> Option<Blocker> {
-    let is_the_rescue = options.after_own_edit && crd.rescued.is_subset(&options.retire);
+fn obstacle(crd: &Crd, options: &Options) -> Option<Obstacle> {
+    let is_the_rescue = options.after_own_edit && crd.rescued_versions().is_subset(&options.retire);
     let unfinished_rescue = if is_the_rescue { None } else { remedy::unfinished_rescue(crd) };
     remedy::never_served(crd).or_else(|| remedy::unreadable_edit(crd)).or(unfinished_rescue)
 }
 
 /// Also returns the read of the CRD that the route was planned from.
-pub(super) async fn plan_route(snapshot: &CrdSnapshot<'_>, options: &Options) -> Result<(Route, Crd), Stop> {
+pub(super) async fn plan_route(snapshot: &CrdSnapshot<'_>, options: &Options) -> Result<(Route, Crd), AttemptEnd> {
     let mut definition = snapshot.definition().await?;
     let read = definition.crd.clone();
     // A trim by someone else since the snapshot proves nothing, and must not switch off the checks for loss.
@@ -222,7 +223,7 @@ fn begin(progress: &mut Progress, mut report: Report, reason: Reason, is_restart
     };
 }
 
-fn conclude(progress: &Reporter, options: &Options, summary: &Summary) {
+fn conclude(progress: &Reporter, options: &Options, summary: &PassSummary) {
     progress.send_modify(|progress| {
         progress.checkpoint = None;
         let report = &mut progress.report;

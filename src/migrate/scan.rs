@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use super::compare::Compared;
 use crate::cluster::{Coverage, Endpoint, Page, Pager};
 use crate::model::object::Identity;
-use crate::model::reply::{ApiError, Kind};
+use crate::model::server::reply::{ApiError, ErrorKind};
 
 /// An object as a page showed it.
 pub struct Listed {
@@ -47,7 +47,7 @@ pub async fn readable_page(pager: &mut Pager, endpoints: &[Endpoint]) -> Result<
             }
         }
         if !pager.shrink() {
-            return Err(first_error.unwrap_or_else(|| ApiError::new(Kind::NotServed, "no version is served")));
+            return Err(first_error.unwrap_or_else(|| ApiError::new(ErrorKind::NotServed, "no version is served")));
         }
     }
 }
@@ -56,7 +56,8 @@ pub async fn readable_page(pager: &mut Pager, endpoints: &[Endpoint]) -> Result<
 pub async fn batch(pager: &mut Pager, endpoints: &[Endpoint], views: &[Endpoint]) -> Result<Batch, ApiError> {
     let ReadablePage { page, coverage, is_as_asked } = readable_page(pager, endpoints).await?;
     let mut others = Vec::new();
-    for view in views.iter().filter(|_| !page.items.is_empty()) {
+    let views = if page.items.is_empty() { &[] } else { views };
+    for view in views {
         match pager.peek_beside(&page, &view.list()).await {
             Ok(page) => others.push((view.version(), by_revision(page))),
             // Each object is then asked for by itself.

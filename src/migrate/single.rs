@@ -2,15 +2,15 @@
 
 use serde_json::value::to_raw_value;
 
-use super::rewrite::{Rewriter, Scope};
+use super::rewrite::{RewriteScope, Rewriter};
 use super::scan::Listed;
 use super::tally::Verdict;
 use super::{Engine, Options, Reporter};
 use crate::api::Reason;
 use crate::model::crd::Definition;
+use crate::model::migration::route::Route;
 use crate::model::object::Identity;
-use crate::model::remedy::Blocker;
-use crate::model::route::Route;
+use crate::model::remedy::Obstacle;
 use crate::model::target::Target;
 
 /// Any write stores an object at the storage version, and prunes it. A rewrite ahead of that write checks it for loss,
@@ -23,7 +23,7 @@ pub struct SingleRewrite {
 }
 
 impl SingleRewrite {
-    pub fn plan(definition: Definition, options: &Options) -> Result<Self, Blocker> {
+    pub fn plan(definition: Definition, options: &Options) -> Result<Self, Obstacle> {
         let options = Options { force: definition.crd.unverified_trim().is_some(), ..options.clone() };
         let target = Target::Custom(definition.crd.clone().into());
         let route = Route::plan(definition, options.route_request())?;
@@ -31,9 +31,9 @@ impl SingleRewrite {
     }
 
     /// Returns the function that rewrites one object.
-    pub async fn start<'a>(&'a self, engine: &'a Engine) -> impl AsyncFn(&Identity) -> Result<(), Blocker> + 'a {
+    pub async fn start<'a>(&'a self, engine: &'a Engine) -> impl AsyncFn(&Identity) -> Result<(), Obstacle> + 'a {
         let crd = self.route.crd();
-        let scope = if crd.needs_migration() { Scope::Everything } else { Scope::StaleOwners };
+        let scope = if crd.needs_migration() { RewriteScope::Everything } else { RewriteScope::StaleOwners };
         let rewriter = Rewriter::new(engine, &self.target, Some(&self.route), &self.options, &self.progress, scope);
         let may_mutate =
             engine.admission.within(std::time::Duration::ZERO).await.may_match(&crd.group, &crd.names.plural);
@@ -41,10 +41,10 @@ impl SingleRewrite {
             let object = rewriter.whole.get(id).await?;
             let mut value = object.value;
             value["metadata"]["managedFields"] = serde_json::json!(object.owners);
-            let json = to_raw_value(&value).map_err(|error| Blocker::new(Reason::RequestFailed, error.to_string()))?;
+            let json = to_raw_value(&value).map_err(|error| Obstacle::new(Reason::RequestFailed, error.to_string()))?;
             let listed = Listed { json, is_as_asked: true, views: Default::default(), compared: None };
             match rewriter.rewrite(listed, may_mutate).await? {
-                (_, Verdict::Failed(blocker), _) => Err(blocker),
+                (_, Verdict::Failed(obstacle), _) => Err(obstacle),
                 _ => Ok(()),
             }
         }

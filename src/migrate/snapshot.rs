@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
-use super::{Engine, Stop};
+use super::{AttemptEnd, Engine};
 use crate::api::Reason;
 use crate::cluster::crds;
-use crate::model::crd::{Crd, Definition, History};
-use crate::model::remedy::Blocker;
+use crate::model::crd::history::History;
+use crate::model::crd::{Crd, Definition};
+use crate::model::remedy::Obstacle;
 
 /// How long an installer may take to make anew a CRD that it deleted.
 const RECREATION: Duration = Duration::from_secs(20);
@@ -23,18 +24,18 @@ pub struct CrdSnapshot<'a> {
 impl<'a> CrdSnapshot<'a> {
     /// As the watch last showed it, which costs no request. Should that be behind, [`CrdSnapshot::confirm`] tells.
     pub fn as_watched(engine: &'a Engine, name: &str) -> Option<Self> {
-        let seen = engine.catalog.get(name).filter(|_| engine.catalog.is_live())?;
-        Some(Self { engine, crd: Crd::clone(&seen.crd) })
+        let seen = engine.catalog.get(name)?;
+        engine.catalog.is_live().then(|| Self { engine, crd: Crd::clone(&seen.crd) })
     }
 
-    pub async fn take(engine: &'a Engine, name: &str) -> Result<Self, Blocker> {
+    pub async fn take(engine: &'a Engine, name: &str) -> Result<Self, Obstacle> {
         let deadline = Instant::now() + RECREATION.min(engine.cluster.limits().retry_for);
         loop {
             if let Some(response) = crds::read(&engine.cluster, crds::one(name)).await? {
                 return Ok(Self { engine, crd: response.parse(Crd::parse)? });
             }
             if Instant::now() >= deadline {
-                return Err(Blocker::new(
+                return Err(Obstacle::new(
                     Reason::NoMatch,
                     "the CRD was deleted, and its objects with it. Nothing is left to migrate",
                 ));
@@ -51,8 +52,8 @@ impl<'a> CrdSnapshot<'a> {
     }
 
     /// The schemas for a pass that is about to begin. Passes that run together share the catalog's list, while that is new.
-    pub async fn definition(&self) -> Result<Definition, Stop> {
-        if self.engine.turns.running() > 1
+    pub async fn definition(&self) -> Result<Definition, AttemptEnd> {
+        if self.engine.scan_slots.running() > 1
             && let Some(listed) = self.engine.catalog.take_just_listed(&self.crd)
         {
             return Ok(listed);
@@ -61,24 +62,24 @@ impl<'a> CrdSnapshot<'a> {
     }
 
     /// A fresh read of the CRD, if its encoding has been the noted one all along.
-    pub async fn confirm(&self) -> Result<Definition, Stop> {
+    pub async fn confirm(&self) -> Result<Definition, AttemptEnd> {
         let noted = &self.crd;
         let response =
-            crds::read(&self.engine.cluster, crds::one(&noted.name).unpaced()).await?.ok_or(Stop::Restart)?;
+            crds::read(&self.engine.cluster, crds::one(&noted.name).unpaced()).await?.ok_or(AttemptEnd::Restart)?;
         let fresh = response.parse(Definition::parse)?;
         let crd = &fresh.crd;
         let stores_no_more = crd.stored_versions.iter().all(|version| noted.stored_versions.contains(version));
         let is_newly_doubted = crd.needs_migration() && !noted.needs_migration();
         if crd.uid != noted.uid || crd.encoding != noted.encoding || !stores_no_more || is_newly_doubted {
-            return Err(Stop::Restart);
+            return Err(AttemptEnd::Restart);
         }
         // Only the watch can tell two new CA bundles from a flip and a flip back.
         if crd.generation > noted.generation + 1 {
             let catalog = &self.engine.catalog;
             timeout(WATCH_LAG, catalog.until_generation(&crd.name, |seen| self.has_reached(seen, crd.generation)))
                 .await
-                .map_err(|_| Stop::Restart)?;
-            catalog.get(&crd.name).filter(|seen| seen.is_steady_since(&noted.revision())).ok_or(Stop::Restart)?;
+                .map_err(|_| AttemptEnd::Restart)?;
+            catalog.get(&crd.name).filter(|seen| seen.is_steady_since(&noted.revision())).ok_or(AttemptEnd::Restart)?;
         }
         Ok(fresh)
     }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::{Counts, Failure, Reason, Warning};
+use crate::model::migration::retire::StaleObjects;
 use crate::model::object::Identity;
-use crate::model::owners::FieldManager;
-use crate::model::remedy::Blocker;
-use crate::model::retire::StaleObjects;
+use crate::model::object::owners::FieldManager;
+use crate::model::remedy::Obstacle;
 use crate::model::text;
 
 const MOST_FAILURES: usize = 1000;
@@ -44,7 +44,7 @@ pub enum Verdict {
         was_written: bool,
         stale: Vec<FieldManager>,
     },
-    Failed(Blocker),
+    Failed(Obstacle),
     /// It would have failed like those before it.
     NotTried,
 }
@@ -66,15 +66,15 @@ pub struct Tally {
 }
 
 /// One object's share of a report.
-pub struct Entry {
+pub struct ObjectResult {
     pub counts: Counts,
     /// Its failure, unless enough are listed.
     pub failure: Option<Failure>,
 }
 
 impl Tally {
-    pub fn record(&mut self, id: &Identity, verdict: Verdict, notes: Notes) -> Entry {
-        let mut entry = Entry { counts: Counts::default(), failure: None };
+    pub fn record(&mut self, id: &Identity, verdict: Verdict, notes: Notes) -> ObjectResult {
+        let mut entry = ObjectResult { counts: Counts::default(), failure: None };
         self.saved += u64::from(notes.has_saved_values);
         match verdict {
             Verdict::Skipped => {}
@@ -85,14 +85,14 @@ impl Tally {
                 self.stale.record(id, &stale);
                 self.note(id, notes);
             }
-            Verdict::Failed(blocker) => {
+            Verdict::Failed(obstacle) => {
                 entry.counts.failed = 1;
                 self.note(id, notes.without_rewrite());
                 // However long the list, each kind of failure is in it.
-                if self.failure_reasons.insert(blocker.reason) || self.failures < MOST_FAILURES {
+                if self.failure_reasons.insert(obstacle.reason) || self.failures < MOST_FAILURES {
                     self.failures += 1;
                     entry.failure =
-                        Some(Failure { paths: blocker.paths, ..id.failure(blocker.reason, blocker.message) });
+                        Some(Failure { paths: obstacle.paths, ..id.failure(obstacle.reason, obstacle.message) });
                 }
             }
         }
@@ -148,5 +148,38 @@ impl Tally {
             };
             Warning { reason, message }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_list_of_failures_is_cut_but_has_every_reason() {
+        let mut tally = Tally::default();
+        let mut is_listed = |reason| {
+            let result =
+                tally.record(&Identity::default(), Verdict::Failed(Obstacle::new(reason, "")), Notes::default());
+            assert_eq!(result.counts.failed, 1);
+            result.failure.is_some()
+        };
+        assert!((0..MOST_FAILURES).all(|_| is_listed(Reason::DataLoss)));
+        assert_eq!([Reason::DataLoss, Reason::Invalid, Reason::Invalid].map(is_listed), [false, true, false]);
+    }
+
+    #[test]
+    fn only_an_object_that_is_rewritten_counts_as_an_accepted_loss() {
+        let mut tally = Tally::default();
+        let stored = || Verdict::Stored { was_written: true, stale: Vec::new() };
+        for (name, verdict) in
+            [("a", Verdict::Failed(Obstacle::new(Reason::Invalid, ""))), ("b", stored()), ("c", stored())]
+        {
+            let mut notes = Notes::default();
+            notes.add(Reason::LossAccepted, [format!("spec.{name}"), "spec.x".to_owned()]);
+            tally.record(&Identity { name: name.into(), ..Identity::default() }, verdict, notes);
+        }
+        let told: Vec<_> = tally.warnings("").map(|warning| warning.message).collect();
+        assert_eq!(told, ["as accepted, the rewrite loses spec.b; spec.c; spec.x (2 objects, such as b)"]);
     }
 }

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
-use super::Stop;
-use super::fence::{self, Servers};
+use super::AttemptEnd;
+use super::fence::{self, ServersState};
 use super::pass::CleanPass;
 use super::snapshot::CrdSnapshot;
 use crate::api::Reason;
 use crate::cluster::crds::{self, StatusChange};
 use crate::model::crd::Crd;
-use crate::model::record::{self, Shown, Writers};
-use crate::model::remedy::Blocker;
-use crate::model::reply::Kind;
+use crate::model::crd::record::{self, PassResult, Writers};
+use crate::model::remedy::Obstacle;
+use crate::model::server::reply::ErrorKind;
 
 /// The longest that a trim waits for other passes to end, so that one sample of the servers serves them all.
 const LINGER: Duration = Duration::from_secs(1);
@@ -22,11 +22,15 @@ const LINGER: Duration = Duration::from_secs(1);
 /// After a dry run's pass, the trim is a dry run too.
 ///
 /// `confirmed` is a read that the snapshot has confirmed. If the CRD is still exactly that, no fresh read could say more.
-pub async fn trim(proof: &CleanPass<'_, CrdSnapshot<'_>>, confirmed: Crd, writers: &Writers) -> Result<bool, Stop> {
+pub async fn trim(
+    proof: &CleanPass<'_, CrdSnapshot<'_>>,
+    confirmed: Crd,
+    writers: &Writers,
+) -> Result<bool, AttemptEnd> {
     let (snapshot, ended) = (proof.resource(), Instant::now());
-    let _ = timeout(LINGER, snapshot.engine.turns.until_none_runs()).await;
-    if let Servers::Stale(_) = fence::survey(snapshot, ended).await? {
-        return Err(Stop::Restart);
+    let _ = timeout(LINGER, snapshot.engine.scan_slots.until_none_runs()).await;
+    if let ServersState::Stale(_) = fence::survey(snapshot, ended).await? {
+        return Err(AttemptEnd::Restart);
     }
     let cluster = &snapshot.engine.cluster;
     let deadline = Instant::now() + cluster.limits().retry_for;
@@ -40,17 +44,19 @@ pub async fn trim(proof: &CleanPass<'_, CrdSnapshot<'_>>, confirmed: Crd, writer
         let now = cluster.server_time().unwrap_or_else(jiff::Timestamp::now);
         let change = StatusChange {
             stored_versions: Some(std::slice::from_ref(&fresh.storage_version)),
-            conditions: record::updated_conditions(&fresh, Shown::AllRewritten, writers, now),
+            conditions: record::updated_conditions(&fresh, PassResult::AllRewritten, writers, now),
         };
         let request = crds::set_status(&fresh, &change).dry_run(proof.is_dry_run());
         // After a conflict it skips the queue, as time spent there is time for someone else to touch the CRD.
         match cluster.send(&if is_first_try { request } else { request.unpaced() }).await {
             Ok(_) => return Ok(fresh.needs_trim() && !proof.is_dry_run()),
-            Err(error) if !matches!(error.kind, Kind::Conflict | Kind::NotFound(_)) => return Err(error.into()),
+            Err(error) if !matches!(error.kind, ErrorKind::Conflict | ErrorKind::NotFound(_)) => {
+                return Err(error.into());
+            }
             Err(_) if is_first_try || Instant::now() < deadline => {}
             Err(_) => {
                 let message = "something writes the CRD so often that the trim never gets in between. Stop it, then migrate again";
-                return Err(Blocker::new(Reason::CrdUnstable, message).into());
+                return Err(Obstacle::new(Reason::CrdUnstable, message).into());
             }
         }
     }

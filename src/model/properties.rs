@@ -7,10 +7,10 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Map, Value, json};
 
-use super::loss::{self, Through, View};
-use super::owners::tests::{labels, owner};
+use super::loss::{self, Transform};
+use super::object::owners::tests::{labels, owner};
 use super::path::{self, AcceptedLoss};
-use super::schema::Schema;
+use super::schema::{ObjectView, Schema};
 
 /// Few keys, so that objects and schemas meet often.
 const KEY: &str = "[abc]|x\\.y";
@@ -89,7 +89,7 @@ proptest! {
         let before = json!({"spec": spec});
         let mut after = before.clone();
         new.prune(&mut after);
-        let found = loss::compare(View { value: &before, schema: &Schema::anything() }, &after, Through::Pruning);
+        let found = loss::compare(ObjectView { value: &before, schema: &Schema::anything() }, &after, Transform::Pruning);
         prop_assert_eq!(found.lost.is_empty(), scalars(&after) == scalars(&before));
         prop_assert!(found.unaccepted(&AcceptedLoss::new(found.lost.iter().map(|lost| &lost.root))).is_empty());
         prop_assert_eq!(found.unaccepted(&AcceptedLoss::new(["spec.other"])).len(), found.lost.len());
@@ -98,8 +98,8 @@ proptest! {
     #[test]
     fn a_webhook_that_returns_fewer_values_has_lost_one(before in values(), after in values()) {
         let (before, after, schema) = (json!({"spec": before}), json!({"spec": after}), Schema::anything());
-        let through = Through::Conversion { stored: View { value: &after, schema: &schema }, admission_too: false };
-        let found = loss::compare(View { value: &before, schema: &schema }, &after, through);
+        let through = Transform::Conversion { stored: ObjectView { value: &after, schema: &schema }, admission_too: false };
+        let found = loss::compare(ObjectView { value: &before, schema: &schema }, &after, through);
         prop_assert!(scalars(&after) >= scalars(&before) || !found.lost.is_empty());
     }
 
@@ -110,7 +110,7 @@ proptest! {
         new.prune(&mut after);
         let missing = old.paths_missing_in(&new);
         prop_assert!(after == before || !missing.is_empty());
-        for lost in loss::compare(View { value: &before, schema: &old }, &after, Through::Pruning).lost {
+        for lost in loss::compare(ObjectView { value: &before, schema: &old }, &after, Transform::Pruning).lost {
             prop_assert!(missing.iter().any(|at| path::is_within(&lost.path, at)), "{} is not in {missing:?}", lost.path);
         }
         prop_assert!(new.violation(&after).is_none() || old.is_retyped_in(&new));

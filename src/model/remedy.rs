@@ -5,24 +5,25 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::crd::Crd;
+use super::crd::edit::EditState;
 use super::loss::Lost;
 use super::object::Identity;
 use super::path::{MOST_PATHS, acceptance_flags};
-use super::reply::{ApiError, Kind};
+use super::server::reply::{ApiError, ErrorKind};
 use super::text::{self, shell_word};
 use crate::api::{EDIT_ANNOTATION, PRODUCT, Phase, Reason, Report};
 
-/// A cause with its way out.
+/// What keeps a command or a migration from going on. The message says what to do about it.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
-pub struct Blocker {
+pub struct Obstacle {
     pub reason: Reason,
     pub message: String,
     /// The paths whose loss would have to be accepted, if that is a way out.
     pub paths: Vec<String>,
 }
 
-impl Blocker {
+impl Obstacle {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         Self { reason, message: message.into(), paths: Vec::new() }
     }
@@ -45,25 +46,25 @@ impl Blocker {
 }
 
 /// For a request that concerns no particular resource.
-impl From<ApiError> for Blocker {
+impl From<ApiError> for Obstacle {
     fn from(error: ApiError) -> Self {
         let said = error.without_values(None);
         match error.kind {
-            Kind::Unauthorized => Self::new(
+            ErrorKind::Unauthorized => Self::new(
                 Reason::Unauthorized,
                 format!("the cluster refused the credentials ({said}). Log in again, or check the kubeconfig's user"),
             ),
-            Kind::Forbidden => {
+            ErrorKind::Forbidden => {
                 Self::new(Reason::Forbidden, format!("a right is missing: {said}. Grant it, then try again"))
             }
-            Kind::Denied => {
+            ErrorKind::Denied => {
                 Self::new(Reason::AdmissionDenied, format!("{said}. Have that rule allow the write, then try again"))
             }
-            Kind::AdmissionUnreachable => Self::new(
+            ErrorKind::AdmissionUnreachable => Self::new(
                 Reason::AdmissionUnavailable,
                 format!("an admission webhook does not answer: {said}. Bring it back, then try again"),
             ),
-            Kind::Corrupt(key) => {
+            ErrorKind::Corrupt(key) => {
                 let which = key.map_or_else(
                     || "The API server does not say which: read the resource's keys with etcdctl".to_owned(),
                     |key| format!("Its key is {}", text::clip(&text::printable(&key), 600)),
@@ -75,22 +76,24 @@ impl From<ApiError> for Blocker {
                     ),
                 )
             }
-            Kind::NoHandler => Self::new(
+            ErrorKind::NoHandler => Self::new(
                 Reason::CrdNotServed,
                 format!(
                     "the API server cannot serve this resource: {said}. Check that the CRD's caBundle is a certificate; the API server's log has the cause"
                 ),
             ),
-            Kind::Filtered => Self::new(
+            ErrorKind::Filtered => Self::new(
                 Reason::ListFiltered,
                 format!(
                     "{said}, as when a proxy hides other tenants' objects. Use a kubeconfig that reaches the API server itself, or an account that sees every object"
                 ),
             ),
-            Kind::Unreachable | Kind::Unavailable | Kind::Throttled | Kind::ServerError => Self::new(
-                Reason::ServerUnavailable,
-                format!("{said}. Check the kubeconfig's server and the API server's health, then try again"),
-            ),
+            ErrorKind::Unreachable | ErrorKind::Unavailable | ErrorKind::Throttled | ErrorKind::ServerError => {
+                Self::new(
+                    Reason::ServerUnavailable,
+                    format!("{said}. Check the kubeconfig's server and the API server's health, then try again"),
+                )
+            }
             _ => Self::new(
                 Reason::RequestFailed,
                 format!("a request failed: {said}. Try again; the API server's log may say more"),
@@ -100,10 +103,10 @@ impl From<ApiError> for Blocker {
 }
 
 /// For a request about a whole resource, such as a LIST.
-pub fn for_resource(error: ApiError, crd: Option<&Crd>) -> Blocker {
+pub fn for_resource(error: ApiError, crd: Option<&Crd>) -> Obstacle {
     let Some(crd) = crd else { return error.into() };
     match &error.kind {
-        Kind::VersionGone(version) => Blocker::new(
+        ErrorKind::VersionGone(version) => Obstacle::new(
             Reason::VersionGone,
             format!(
                 "an object is stored at {version}, which the CRD no longer has, so the resource cannot be listed. Do not delete \
@@ -111,7 +114,7 @@ pub fn for_resource(error: ApiError, crd: Option<&Crd>) -> Blocker {
                 shell_word(&crd.name)
             ),
         ),
-        Kind::ConversionUnreachable | Kind::ConversionBroken | Kind::ConversionRefused => Blocker::new(
+        ErrorKind::ConversionUnreachable | ErrorKind::ConversionBroken | ErrorKind::ConversionRefused => Obstacle::new(
             Reason::ConversionUnavailable,
             format!(
                 "the conversion webhook at {} fails: {}. Bring it back (if an upgrade removed it, restore the previous operator), \
@@ -120,9 +123,9 @@ pub fn for_resource(error: ApiError, crd: Option<&Crd>) -> Blocker {
                 error.without_values(None)
             ),
         ),
-        Kind::Unreachable if let Some(webhook) = &crd.webhook => {
-            let Blocker { reason, message, .. } = error.into();
-            Blocker::new(
+        ErrorKind::Unreachable if let Some(webhook) = &crd.webhook => {
+            let Obstacle { reason, message, .. } = error.into();
+            Obstacle::new(
                 reason,
                 format!("{message}. If the API server is well, its conversion webhook at {webhook} may hang"),
             )
@@ -132,49 +135,55 @@ pub fn for_resource(error: ApiError, crd: Option<&Crd>) -> Blocker {
 }
 
 /// For a request about one object. `None` if the cause is not the object's own.
-pub fn for_object(error: &ApiError, id: &Identity, value: Option<&Value>) -> Option<Blocker> {
+pub fn for_object(error: &ApiError, id: &Identity, value: Option<&Value>) -> Option<Obstacle> {
     let said = error.without_values(value);
     let (reason, message) = match error.kind {
-        Kind::Denied => (
+        ErrorKind::Denied => (
             Reason::AdmissionDenied,
             format!(
                 "admission refuses the rewrite: {said}. Fix the object, or have that rule allow an update that changes nothing"
             ),
         ),
-        Kind::Invalid => {
+        ErrorKind::Invalid => {
             (Reason::Invalid, format!("the object breaks a rule of the schema: {said}. Edit it so that it passes"))
         }
-        Kind::Untyped => (
+        ErrorKind::Untyped => (
             Reason::Invalid,
             format!("the object does not fit the storage version's types: {said}. Edit it so that it does"),
         ),
-        Kind::TooLarge => (
+        ErrorKind::TooLarge => (
             Reason::TooLarge,
             "at the storage version the object is larger than etcd allows. Make it smaller".to_owned(),
         ),
-        Kind::NamespaceGone => (
+        ErrorKind::NamespaceGone => (
             Reason::NamespaceGone,
             format!(
                 "its namespace no longer exists, so it cannot be written. Run `kubectl create namespace {}`, then migrate or delete it",
                 shell_word(id.namespace.as_deref().unwrap_or_default())
             ),
         ),
-        Kind::ConversionRefused | Kind::ConversionBroken => (
+        ErrorKind::ConversionRefused | ErrorKind::ConversionBroken => (
             Reason::ConversionFailed,
             format!(
                 "it cannot be converted: {said}. Fix the webhook, or make its old version the storage version again, and then edit or delete the object"
             ),
         ),
-        Kind::AdmissionUnreachable => return Some(error.clone().into()),
-        Kind::Unreachable | Kind::Unavailable | Kind::Throttled | Kind::Unauthorized | Kind::Forbidden => return None,
-        Kind::ConversionUnreachable | Kind::NoHandler | Kind::VersionGone(_) | Kind::Corrupt(_) => return None,
+        ErrorKind::AdmissionUnreachable => return Some(error.clone().into()),
+        ErrorKind::Unreachable
+        | ErrorKind::Unavailable
+        | ErrorKind::Throttled
+        | ErrorKind::Unauthorized
+        | ErrorKind::Forbidden => return None,
+        ErrorKind::ConversionUnreachable | ErrorKind::NoHandler | ErrorKind::VersionGone(_) | ErrorKind::Corrupt(_) => {
+            return None;
+        }
         _ => (Reason::RequestFailed, format!("a request failed: {said}. Try again; the API server's log may say more")),
     };
-    Some(Blocker::new(reason, message))
+    Some(Obstacle::new(reason, message))
 }
 
 /// `reason` is `DataLoss` or `AdmissionMutates`.
-pub fn for_loss(reason: Reason, lost: &[&Lost]) -> Blocker {
+pub fn for_loss(reason: Reason, lost: &[&Lost]) -> Obstacle {
     let paths = text::list(lost.iter().map(|lost| &lost.path), MOST_PATHS);
     let roots: BTreeSet<_> = lost.iter().map(|lost| lost.root.as_str()).collect();
     let flags = acceptance_flags(roots.iter().copied());
@@ -184,47 +193,55 @@ pub fn for_loss(reason: Reason, lost: &[&Lost]) -> Blocker {
     };
     let message =
         format!("{what} {paths}. {first}, or accept that with {flags} (in a StorageMigration: spec.allowDataLoss)");
-    Blocker { reason, message, paths: roots.into_iter().take(MOST_PATHS).map(|root| text::clip(root, 300)).collect() }
+    Obstacle { reason, message, paths: roots.into_iter().take(MOST_PATHS).map(|root| text::clip(root, 300)).collect() }
 }
 
-pub fn no_served_version() -> Blocker {
-    Blocker::new(
+pub fn no_served_version() -> Obstacle {
+    Obstacle::new(
         Reason::NoServedVersion,
         "no version is served, so its objects cannot be listed. Set served: true on the storage version",
     )
 }
 
 /// For a CRD that the API server has never served.
-pub fn never_served(crd: &Crd) -> Option<Blocker> {
+pub fn never_served(crd: &Crd) -> Option<Obstacle> {
     let said = text::clip(&text::printable(crd.refusal_to_serve()?), 300);
     let message = format!(
         "the CRD never became Established: {said}. Give it names that no other CRD of its group has, or delete one of the two"
     );
-    Some(Blocker::new(Reason::CrdNotServed, message))
+    Some(Obstacle::new(Reason::CrdNotServed, message))
+}
+
+pub fn unreadable_edit_cause() -> String {
+    format!(
+        "the annotation {EDIT_ANNOTATION} is not the JSON that prepare and rescue write, so it is not known what they left \
+         unfinished"
+    )
 }
 
 /// For a CRD on which our note of an unfinished edit is damaged.
-pub fn unreadable_edit(crd: &Crd) -> Option<Blocker> {
-    if !crd.has_unreadable_edit {
+pub fn unreadable_edit(crd: &Crd) -> Option<Obstacle> {
+    if crd.edit != EditState::Unreadable {
         return None;
     }
     let message = format!(
-        "the annotation {EDIT_ANNOTATION} is not the JSON that prepare and rescue write, so it is not known what they left \
-         unfinished. Compare spec.versions with your release: a storage version that was moved, or a version that was added, \
+        "{}. Compare spec.versions with your release: a storage version that was moved, or a version that was added, \
          is their work. Then remove the annotation, and migrate with --force. To see the CRD, run: kubectl get crd {} -o yaml",
+        unreadable_edit_cause(),
         shell_word(&crd.name)
     );
-    Some(Blocker::new(Reason::UnfinishedEdit, message))
+    Some(Obstacle::new(Reason::UnfinishedEdit, message))
 }
 
 /// For a CRD in which objects may be stored at a version that only a `rescue` has brought back.
-pub fn unfinished_rescue(crd: &Crd) -> Option<Blocker> {
-    crd.rescued.first()?;
+pub fn unfinished_rescue(crd: &Crd) -> Option<Obstacle> {
+    let rescued = crd.rescued_versions();
+    rescued.first()?;
     let message = format!(
         "a rescue has brought {} back, and has not finished. Objects may be stored there, whatever storedVersions says. Unless \
          it is still running, run: {PRODUCT} rescue {} --allow-crd-changes",
-        text::list(&crd.rescued, 10),
+        text::list(&rescued, 10),
         shell_word(&crd.name)
     );
-    Some(Blocker::new(Reason::UnfinishedEdit, message))
+    Some(Obstacle::new(Reason::UnfinishedEdit, message))
 }

@@ -1,13 +1,12 @@
 //! Which resources a name, a glob or a selector means.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use wildmatch::WildMatch;
 
 use super::crd::{Crd, Names};
 use super::text;
-use crate::api::{Operator, Report, Selector};
+use crate::api::Report;
 
 /// A resource that the API server itself defines.
 #[derive(Clone, Debug, PartialEq)]
@@ -117,20 +116,6 @@ fn nearest(word: &str, known: &[Target]) -> Option<String> {
     };
     let scored = known.iter().map(|target| (likeness(target), target));
     scored.filter(|(score, _)| *score >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, target)| target.name())
-}
-
-pub fn selects(selector: &Selector, labels: &BTreeMap<String, String>) -> bool {
-    selector.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-        && selector.match_expressions.iter().all(|requirement| {
-            let value = labels.get(&requirement.key);
-            let is_listed = value.is_some_and(|value| requirement.values.contains(value));
-            match requirement.operator {
-                Operator::In => is_listed,
-                Operator::NotIn => !is_listed,
-                Operator::Exists => value.is_some(),
-                Operator::DoesNotExist => value.is_none(),
-            }
-        })
 }
 
 #[cfg(test)]

@@ -2,44 +2,42 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::command::{Commands, Fix, Invocation};
-use super::words;
+use super::command::{Commands, Invocation, Suggestion};
+use crate::check::facts::Gap;
+use crate::check::finding::Evidence;
+use crate::check::{Checked, Code, Finding, Severity};
 use crate::model::text::{count, list, shell_word};
-use crate::upgrade::Checked;
-use crate::upgrade::facts::Gap;
-use crate::upgrade::finding::{Cause, Code, Finding, Severity};
-use crate::upgrade::plan::{self, Repair};
+use crate::repair::plan;
 
-pub struct Entry<'a> {
+pub struct AssessedFinding<'a> {
     pub finding: &'a Finding,
     /// Only in a fleet.
     pub context: Option<&'a str>,
-    pub message: String,
-    pub fix: Fix,
+    pub fix: Suggestion,
 }
 
 pub struct Assessment<'a> {
-    pub entries: Vec<Entry<'a>>,
+    pub entries: Vec<AssessedFinding<'a>>,
     pub skipped: BTreeMap<Code, &'a Gap>,
     /// The contexts of a fleet that gave no result.
     pub unchecked: Vec<&'a str>,
-    pub next: Option<Fix>,
+    pub next: Option<Suggestion>,
     crds: usize,
 }
 
 /// Findings of one code and severity.
-pub struct Group<'a> {
+pub struct FindingGroup<'a> {
     pub title: &'static str,
     pub code: Code,
-    pub parts: Vec<Part<'a>>,
+    pub parts: Vec<SharedFix<'a>>,
 }
 
 /// Those of a group that have the same way out.
-pub struct Part<'a> {
+pub struct SharedFix<'a> {
     /// Each distinct message, with the resources that it is about.
     pub messages: Vec<(&'a str, Vec<String>)>,
     /// A command that stands elsewhere is only pointed to.
-    pub fixes: Vec<Fix>,
+    pub fixes: Vec<Suggestion>,
 }
 
 impl<'a> Assessment<'a> {
@@ -56,12 +54,7 @@ impl<'a> Assessment<'a> {
         let (mut entries, mut skipped) = (Vec::new(), BTreeMap::new());
         for (context, checked) in clusters {
             commands.cluster = invocation.cluster.narrowed(*context);
-            let entry = |finding| Entry {
-                finding,
-                context: *context,
-                message: words::message(finding),
-                fix: words::fix(finding, &commands),
-            };
+            let entry = |finding| AssessedFinding { finding, context: *context, fix: commands.fix(finding) };
             entries.extend(checked.findings.iter().map(entry));
             skipped.extend(checked.skipped.iter().map(|(code, gap)| (*code, gap)));
         }
@@ -79,19 +72,19 @@ impl<'a> Assessment<'a> {
         self.entries.iter().map(|entry| entry.finding).filter(|finding| !finding.is_ignored)
     }
 
-    fn next_step(&self, commands: &Commands) -> Option<Fix> {
+    fn next_step(&self, commands: &Commands) -> Option<Suggestion> {
         let invocation = commands.invocation;
         let former = invocation.former.iter().map(|path| format!("--from {}", shell_word(path)));
         let same: Vec<_> = former.chain(invocation.is_installed.then(|| "--installed".to_owned())).collect();
-        let is_pending =
-            |finding: &Finding| matches!(&finding.cause, Cause::HelmReleaseStale { stored, .. } if stored.is_pending);
+        let is_pending = |finding: &Finding| finding.evidence == Evidence::PendingHelmRelease;
         let codes = |is_wanted: fn(&Finding) -> bool| -> BTreeSet<String> {
-            self.standing().filter(|finding| is_wanted(finding)).map(|finding| finding.code().to_string()).collect()
+            self.standing().filter(|finding| is_wanted(finding)).map(|finding| finding.code.to_string()).collect()
         };
-        let by_hand = codes(|finding| finding.is_blocker() && Repair::of(finding).is_none());
-        let unknown = codes(Finding::may_hide_blocker);
-        let is_for_prepare =
-            |finding: &Finding| Repair::of(finding).is_some_and(|repair| finding.is_blocker() || !repair.edits_crd());
+        let by_hand = codes(|finding| finding.is_blocker() && finding.repair.is_none());
+        let unknown = codes(|finding| finding.may_hide_blocker);
+        let is_for_prepare = |finding: &Finding| {
+            finding.repair.as_ref().is_some_and(|repair| finding.is_blocker() || !repair.edits_crd())
+        };
         Some(if !by_hand.is_empty() {
             commands.check(&format!("follow the fix of {}, then check again", list(by_hand, 10)), &same)
         } else if self.standing().any(is_for_prepare) {
@@ -107,7 +100,7 @@ impl<'a> Assessment<'a> {
                     "prepare heeds DataLoss even if it is ignored. Move the values, or accept their loss",
                     loss,
                 ),
-                None => commands.prepare(),
+                None => commands.prepare("", &[]),
             }
         } else if !unknown.is_empty() {
             commands.check(&format!("follow the fix of {}, then check again", list(unknown, 10)), &same)
@@ -118,13 +111,13 @@ impl<'a> Assessment<'a> {
         } else if !invocation.former.is_empty() {
             commands.check("before the install, check each cluster", &[])
         } else if self.standing().any(Finding::needs_saving) {
-            commands.prepare_with(words::SAVE_FIRST, &[])
+            commands.prepare("save the values first", &[])
         } else if invocation.is_installed
             || (self.crds == 0 && self.skipped.get(&Code::CrdRemoved) == Some(&&Gap::NoRelease))
         {
             return None;
         } else if self.skipped.get(&Code::CrdRemoved) == Some(&&Gap::NoRelease) {
-            Fix::by_hand("when you have the release that drops it, check that with -f or --chart")
+            Suggestion::by_hand("when you have the release that drops it, check that with -f or --chart")
         } else {
             commands.check("install the release, then confirm that it works", &["--installed".to_owned()])
         })
@@ -133,17 +126,17 @@ impl<'a> Assessment<'a> {
     /// A finding that several clusters share counts once.
     fn count(&self, is_wanted: impl Fn(&Finding) -> bool) -> u64 {
         let wanted = self.entries.iter().filter(|entry| is_wanted(entry.finding));
-        wanted.map(|entry| (&entry.finding.resource, &entry.message)).collect::<BTreeSet<_>>().len() as u64
+        wanted.map(|entry| (&entry.finding.resource, &entry.finding.message)).collect::<BTreeSet<_>>().len() as u64
     }
 
     fn count_of(&self, severity: Severity) -> u64 {
-        self.count(|finding| !finding.is_ignored && finding.severity() == severity)
+        self.count(|finding| !finding.is_ignored && finding.severity == severity)
     }
 
     pub fn verdict(&self) -> &'static str {
         if self.count_of(Severity::Blocker) > 0 {
             "Not safe"
-        } else if self.standing().any(Finding::may_hide_blocker) {
+        } else if self.standing().any(|finding| finding.may_hide_blocker) {
             "Not proven safe, as an unknown may hide a blocker"
         } else if self.count_of(Severity::Unknown) > 0 || !self.unchecked.is_empty() {
             "No blocker found, but not proven safe"
@@ -173,9 +166,9 @@ impl<'a> Assessment<'a> {
 
     /// One sentence for each reason why something was not looked at.
     pub fn not_looked_at(&self) -> Vec<String> {
-        let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        let mut by_reason: BTreeMap<String, Vec<String>> = BTreeMap::new();
         for (code, gap) in &self.skipped {
-            let why = if gap.is_failure() { "a check failed, as told above" } else { words::why(gap) };
+            let why = if gap.is_failure() { "a check failed, as told above".to_owned() } else { gap.to_string() };
             by_reason.entry(why).or_default().push(code.to_string());
         }
         let clusters = (!self.unchecked.is_empty())
@@ -184,10 +177,10 @@ impl<'a> Assessment<'a> {
     }
 
     /// The worst first, and what is ignored last.
-    pub fn groups(&self) -> Vec<Group<'_>> {
-        let mut by_cause: BTreeMap<_, Vec<&Entry>> = BTreeMap::new();
-        for entry @ Entry { finding, .. } in &self.entries {
-            by_cause.entry((finding.is_ignored, finding.severity(), finding.code())).or_default().push(entry);
+    pub fn groups(&self) -> Vec<FindingGroup<'_>> {
+        let mut by_cause: BTreeMap<_, Vec<&AssessedFinding>> = BTreeMap::new();
+        for entry @ AssessedFinding { finding, .. } in &self.entries {
+            by_cause.entry((finding.is_ignored, finding.severity, finding.code)).or_default().push(entry);
         }
         let (mut groups, mut given) = (Vec::new(), Vec::new());
         for ((is_ignored, severity, code), entries) in by_cause {
@@ -200,36 +193,36 @@ impl<'a> Assessment<'a> {
             let mut parts = parts(&entries);
             for fix in parts.iter_mut().flat_map(|part| &mut part.fixes).filter(|fix| fix.command.is_some()) {
                 if self.next.as_ref() == Some(fix) {
-                    *fix = Fix::by_hand("run the command at the end");
+                    *fix = Suggestion::by_hand("run the command at the end");
                 } else if let Some((_, first)) = given.iter().find(|(earlier, _)| earlier == fix) {
-                    *fix = Fix::by_hand(format!("run the command that is given for {first}"));
+                    *fix = Suggestion::by_hand(format!("run the command that is given for {first}"));
                 } else {
                     given.push((fix.clone(), code));
                 }
             }
-            groups.push(Group { title, code, parts });
+            groups.push(FindingGroup { title, code, parts });
         }
         groups
     }
 }
 
-fn parts<'a>(entries: &[&'a Entry]) -> Vec<Part<'a>> {
-    let mut parts: Vec<Part> = Vec::new();
-    for message in distinct(entries.iter().map(|entry| entry.message.as_str())) {
-        let standing = entries.iter().filter(|entry| entry.message == message && !entry.finding.is_ignored);
+fn parts<'a>(entries: &[&'a AssessedFinding]) -> Vec<SharedFix<'a>> {
+    let mut parts: Vec<SharedFix> = Vec::new();
+    for message in distinct(entries.iter().map(|entry| entry.finding.message.as_str())) {
+        let standing = entries.iter().filter(|entry| entry.finding.message == message && !entry.finding.is_ignored);
         let (fixes, told) = (distinct(standing.map(|entry| entry.fix.clone())), (message, resources(entries, message)));
         match parts.iter_mut().find(|part| part.fixes == fixes) {
             Some(part) => part.messages.push(told),
-            None => parts.push(Part { messages: vec![told], fixes }),
+            None => parts.push(SharedFix { messages: vec![told], fixes }),
         }
     }
     parts
 }
 
 /// `widgets.example.com`, or in a fleet `widgets.example.com [a, b]`.
-fn resources(entries: &[&Entry], message: &str) -> Vec<String> {
+fn resources(entries: &[&AssessedFinding], message: &str) -> Vec<String> {
     let mut contexts: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for entry in entries.iter().filter(|entry| entry.message == message) {
+    for entry in entries.iter().filter(|entry| entry.finding.message == message) {
         contexts.entry(&entry.finding.resource).or_default().extend(entry.context);
     }
     let label = |(resource, contexts): (&str, Vec<&str>)| {

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use crate::api::PRODUCT;
+use crate::check::{Finding, Fix, FixCommand, Repair};
 use crate::model::path::{self, AcceptedLoss};
 use crate::model::text::shell_word;
-use crate::upgrade::finding::{Cause, Finding};
-use crate::upgrade::plan::Repair;
+use crate::release::STDIN;
 
 #[derive(Clone, Debug, Default)]
 pub struct ClusterFlags {
@@ -76,6 +76,11 @@ impl Invocation {
         self.cluster.ours(&all.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "))
     }
 
+    /// What follows a flag of the release, quoted for a shell.
+    fn value_of(&self, flag: &str) -> Option<String> {
+        self.release.iter().skip_while(|word| *word != flag).nth(1).map(|word| shell_word(word))
+    }
+
     pub(super) fn store_flag(&self) -> String {
         match &self.store {
             Some(StoreFlag::Backup(file)) => format!("--backup {}", shell_word(file)),
@@ -85,14 +90,14 @@ impl Invocation {
     }
 }
 
-/// A way out: in words, as a command, or both.
+/// A [`Fix`] with its command spelled out.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Fix {
+pub struct Suggestion {
     pub advice: String,
     pub command: Option<String>,
 }
 
-impl Fix {
+impl Suggestion {
     pub fn by_hand(advice: impl Into<String>) -> Self {
         Self { advice: advice.into(), command: None }
     }
@@ -102,7 +107,7 @@ impl Fix {
     }
 }
 
-impl std::fmt::Display for Fix {
+impl std::fmt::Display for Suggestion {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match (self.advice.as_str(), &self.command) {
             (advice, None) => f.write_str(advice),
@@ -128,61 +133,69 @@ impl<'a> Commands<'a> {
         let cluster = invocation.cluster.clone();
         let mut commands = Self { invocation, cluster, edits_crds: false, repoints: false, refused: BTreeSet::new() };
         for finding in findings.filter(|finding| !finding.is_ignored) {
-            let repair = Repair::of(finding);
-            commands.edits_crds |= finding.is_blocker() && repair.as_ref().is_some_and(Repair::edits_crd);
-            commands.repoints |= matches!(repair, Some(Repair::Repoint(_)));
-            commands.refused.extend(refused(finding));
+            commands.edits_crds |= finding.is_blocker() && finding.repair.as_ref().is_some_and(Repair::edits_crd);
+            commands.repoints |= finding.repair.as_ref().is_some_and(Repair::repoints);
+            commands.refused.extend(finding.paths_to_accept());
         }
         commands
     }
 
-    pub fn prepare(&self) -> Fix {
-        self.prepare_with("", &[])
+    pub fn fix(&self, finding: &Finding) -> Suggestion {
+        let Fix { advice, command } = &finding.fix;
+        let command = match command {
+            None => return Suggestion::by_hand(advice),
+            Some(FixCommand::Prepare) => {
+                // A warning's own command has the flags that it needs, even if no blocker needs them.
+                let edits_crds = self.edits_crds || finding.repair.as_ref().is_some_and(Repair::edits_crd);
+                let repoints = self.repoints || finding.repair.as_ref().is_some_and(Repair::repoints);
+                return Self { edits_crds, repoints, ..self.clone() }.prepare(advice, &[]);
+            }
+            Some(FixCommand::AcceptLoss { show_values: None }) => return self.accept(advice, finding),
+            Some(FixCommand::AcceptLoss { show_values: Some(show) }) => {
+                return self.accept(&format!("`{}` shows the values. {advice}", self.cluster.kubectl(show)), finding);
+            }
+            Some(FixCommand::Ours(arguments)) => self.cluster.ours(arguments),
+            Some(FixCommand::Kubectl(arguments)) => self.cluster.kubectl(arguments),
+            Some(FixCommand::Helm(arguments)) => self.cluster.helm(arguments),
+            Some(FixCommand::Convert(arguments)) => {
+                let former = self.invocation.former.iter().filter(|path| *path != STDIN);
+                let crds: String = former.map(|path| format!(" --crds {}", shell_word(path))).collect();
+                self.cluster.ours(&format!("convert {arguments}{crds}"))
+            }
+            Some(FixCommand::ApplyChartCrds) => {
+                let chart = self.invocation.value_of("--chart").unwrap_or("CHART".to_owned());
+                let version = self.invocation.value_of("--version").map(|version| format!(" --version {version}"));
+                let apply = self.cluster.kubectl("apply --server-side --force-conflicts -f -");
+                format!("helm show crds {chart}{} | {apply}", version.unwrap_or_default())
+            }
+        };
+        Suggestion::run(advice, command)
     }
 
-    /// For a finding that `prepare` repairs, whether or not the others need its flags.
-    pub fn repair(&self, finding: &Finding) -> Fix {
-        let repair = Repair::of(finding);
-        let edits_crds = self.edits_crds || repair.as_ref().is_some_and(Repair::edits_crd);
-        Self { edits_crds, repoints: self.repoints || matches!(repair, Some(Repair::Repoint(_))), ..self.clone() }
-            .prepare()
-    }
-
-    pub fn accept(&self, advice: &str, finding: &Finding) -> Fix {
+    pub fn accept(&self, advice: &str, finding: &Finding) -> Suggestion {
         // Only so many flags are printed, and this finding's own must be among them.
-        let own: BTreeSet<_> = refused(finding).collect();
+        let own: BTreeSet<_> = finding.paths_to_accept().collect();
         let all: BTreeSet<_> = own.iter().chain(&self.refused).copied().collect();
         let paths = if all.len() > path::MOST_PATHS { own } else { all };
-        self.prepare_with(advice, &[path::acceptance_flags(paths)])
+        self.prepare(advice, &[path::acceptance_flags(paths)])
     }
 
-    pub fn prepare_with(&self, advice: &str, more: &[String]) -> Fix {
+    pub fn prepare(&self, advice: &str, more: &[String]) -> Suggestion {
         let wanted = [("--allow-crd-changes", self.edits_crds), ("--repair-references", self.repoints)];
         let flags = wanted.into_iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag.to_owned());
         let flags: Vec<_> = flags.chain([self.invocation.store_flag()]).chain(more.to_vec()).collect();
         self.with_same_input(advice, self.invocation.again("prepare", &flags))
     }
 
-    pub fn check(&self, advice: &str, flags: &[String]) -> Fix {
+    pub fn check(&self, advice: &str, flags: &[String]) -> Suggestion {
         self.with_same_input(advice, self.invocation.again("check", flags))
     }
 
-    fn with_same_input(&self, advice: &str, command: String) -> Fix {
+    fn with_same_input(&self, advice: &str, command: String) -> Suggestion {
         match (self.invocation.reads_stdin, advice) {
-            (false, _) => Fix::run(advice, command),
-            (true, "") => Fix::run("with the same input piped in", command),
-            (true, _) => Fix::run(format!("{advice}, with the same input piped in"), command),
+            (false, _) => Suggestion::run(advice, command),
+            (true, "") => Suggestion::run("with the same input piped in", command),
+            (true, _) => Suggestion::run(format!("{advice}, with the same input piped in"), command),
         }
     }
-}
-
-/// The paths that would accept a finding's loss.
-fn refused(finding: &Finding) -> impl Iterator<Item = &str> {
-    let paths = match &finding.cause {
-        Cause::Pruned { roots, .. } => Some(roots),
-        Cause::PrunedUnseen { refused, .. } => Some(refused),
-        Cause::LostInConversion => Some(&finding.paths),
-        _ => None,
-    };
-    paths.into_iter().flatten().map(String::as_str)
 }

@@ -3,7 +3,7 @@
 use super::reports::{cell, table};
 use crate::model::text::printable;
 
-pub struct Row<'a> {
+pub struct FleetRow<'a> {
     pub context: &'a str,
     pub exit_code: u8,
     pub summary: String,
@@ -12,7 +12,7 @@ pub struct Row<'a> {
 }
 
 /// Details that several clusters share are told once, under all their names.
-pub fn describe(rows: &[Row]) -> String {
+pub fn describe(rows: &[FleetRow]) -> String {
     let mut shared: Vec<(&str, Vec<&str>)> = Vec::new();
     for row in rows.iter().filter(|row| !row.details.is_empty()) {
         match shared.iter_mut().find(|(details, _)| *details == row.details) {
@@ -22,6 +22,6 @@ pub fn describe(rows: &[Row]) -> String {
     }
     let sections =
         shared.iter().map(|(details, contexts)| format!("In {}:\n{details}\n", printable(&contexts.join(", "))));
-    let cells = |row: &Row| vec![cell(row.context), cell(row.exit_code.to_string()), cell(&row.summary)];
+    let cells = |row: &FleetRow| vec![cell(row.context), cell(row.exit_code.to_string()), cell(&row.summary)];
     sections.chain([table(&["CONTEXT", "EXIT", "RESULT"], rows.iter().map(cells), false)]).collect()
 }

@@ -4,16 +4,15 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::assessment::Entry;
-use super::{Assessment, words};
+use super::assessment::{AssessedFinding, Assessment};
 use crate::api::Report;
-use crate::upgrade::facts::ObjectName;
-use crate::upgrade::finding::{Code, Severity};
+use crate::check::facts::ObjectName;
+use crate::check::{Code, Severity};
 
 /// The result of one command on one cluster. Each command has only some of the fields.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Document<'a> {
+pub struct JsonOutput<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -21,7 +20,7 @@ pub struct Document<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     #[serde(flatten)]
-    pub findings: Option<Findings>,
+    pub findings: Option<JsonFindings>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub steps: Option<&'a [String]>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -29,14 +28,14 @@ pub struct Document<'a> {
 }
 
 #[derive(Serialize)]
-pub struct Findings {
-    findings: Vec<Finding>,
-    checks: Vec<Check>,
+pub struct JsonFindings {
+    findings: Vec<JsonFinding>,
+    checks: Vec<JsonCheck>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Finding {
+struct JsonFinding {
     code: Code,
     resource: String,
     severity: Severity,
@@ -49,51 +48,57 @@ struct Finding {
     #[serde(skip_serializing_if = "Option::is_none")]
     object_count: Option<u64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    locations: Vec<Location>,
+    locations: Vec<JsonLocation>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     ignored: bool,
 }
 
 #[derive(Serialize)]
-struct Location {
+struct JsonLocation {
     file: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<u64>,
 }
 
 #[derive(Serialize)]
-struct Check {
+struct JsonCheck {
     code: Code,
     #[serde(flatten)]
-    outcome: Outcome,
+    outcome: JsonOutcome,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "outcome", rename_all = "lowercase")]
-enum Outcome {
+enum JsonOutcome {
     Checked,
     Skipped { why: String },
 }
 
-pub fn findings(assessment: &Assessment) -> Findings {
+pub fn findings(assessment: &Assessment) -> JsonFindings {
     let check = |code| {
         let undecided = assessment
             .entries
             .iter()
-            .find(|entry| entry.finding.code() == code && entry.finding.severity() == Severity::Unknown);
-        let why =
-            assessment.skipped.get(&code).map(|gap| words::why(gap)).or(undecided.map(|entry| entry.message.as_str()));
-        Check { code, outcome: why.map_or(Outcome::Checked, |why| Outcome::Skipped { why: why.to_owned() }) }
+            .find(|entry| entry.finding.code == code && entry.finding.severity == Severity::Unknown);
+        let why = assessment
+            .skipped
+            .get(&code)
+            .map(ToString::to_string)
+            .or(undecided.map(|entry| entry.finding.message.clone()));
+        JsonCheck { code, outcome: why.map_or(JsonOutcome::Checked, |why| JsonOutcome::Skipped { why }) }
     };
-    Findings { findings: assessment.entries.iter().map(finding).collect(), checks: Code::all().map(check).collect() }
+    JsonFindings {
+        findings: assessment.entries.iter().map(finding).collect(),
+        checks: Code::all().map(check).collect(),
+    }
 }
 
-fn finding(Entry { finding, message, fix, .. }: &Entry) -> Finding {
-    Finding {
-        code: finding.code(),
+fn finding(AssessedFinding { finding, fix, .. }: &AssessedFinding) -> JsonFinding {
+    JsonFinding {
+        code: finding.code,
         resource: finding.resource.clone(),
-        severity: finding.severity(),
-        message: message.clone(),
+        severity: finding.severity,
+        message: finding.message.clone(),
         fix: fix.to_string(),
         paths: finding.paths.clone(),
         objects: finding.objects.as_ref().map(|objects| objects.named.clone()),
@@ -101,7 +106,7 @@ fn finding(Entry { finding, message, fix, .. }: &Entry) -> Finding {
         locations: finding
             .locations
             .iter()
-            .map(|place| Location { file: place.file.clone(), line: place.line })
+            .map(|place| JsonLocation { file: place.file.clone(), line: place.line })
             .collect(),
         ignored: finding.is_ignored,
     }

@@ -1,8 +1,7 @@
 //! Findings as the comment on a pull request.
 
-use super::Assessment;
-use super::assessment::Part;
-use super::command::Fix;
+use super::assessment::{Assessment, SharedFix};
+use super::command::Suggestion;
 use crate::model::text::{list, printable};
 
 /// A comment has a limit to its length, and so has its reader.
@@ -26,7 +25,7 @@ pub fn findings(assessment: &Assessment) -> String {
     blocks.join("\n\n") + "\n"
 }
 
-fn part(Part { messages, fixes }: &Part) -> Vec<String> {
+fn part(SharedFix { messages, fixes }: &SharedFix) -> Vec<String> {
     let item = |(message, resources): &(&str, Vec<String>)| {
         format!("- **{}**: {}", text(&list(resources, MOST_ITEMS)), text(message))
     };
@@ -38,7 +37,7 @@ fn left_out(items: usize) -> Option<String> {
     (items > MOST_ITEMS).then(|| format!("- and {} more, which `-o json` lists", items - MOST_ITEMS))
 }
 
-fn advice(label: &str, Fix { advice, command }: &Fix) -> String {
+fn advice(label: &str, Suggestion { advice, command }: &Suggestion) -> String {
     let words = format!("**{label}:** {}", text(advice)).trim_end().to_owned();
     // A command is one line that starts with a program's name, so nothing in it can close the fence.
     command.as_ref().map_or_else(|| words.clone(), |command| format!("{words}\n\n```sh\n{}\n```", printable(command)))
@@ -63,6 +62,7 @@ fn text(plain: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+
     #[test]
     fn text_stays_text() {
         let cases = [

@@ -6,7 +6,7 @@ use comfy_table::{Cell, Color, Table, presets};
 
 use crate::api::{Failure, Phase, Report, SavedValues};
 use crate::model::text::{self, printable};
-use crate::upgrade::Overview;
+use crate::survey::Overview;
 
 /// Kinds of failure that are spelled out for one resource. JSON has the rest.
 const MOST_CAUSES: usize = 20;
@@ -80,9 +80,9 @@ fn row(report: &Report, columns: Columns) -> Vec<Cell> {
 fn wide(overview: &Overview) -> [String; 4] {
     [
         overview.objects.map_or("?".to_owned(), |count| count.to_string()),
-        if overview.has_webhook { "Webhook" } else { "None" }.to_owned(),
-        overview.installer.clone().unwrap_or_default(),
-        overview.deprecated.join(","),
+        if overview.crd.webhook.is_some() { "Webhook" } else { "None" }.to_owned(),
+        overview.crd.installer.clone().unwrap_or_default(),
+        overview.crd.deprecated_versions().join(","),
     ]
 }
 

@@ -3,17 +3,15 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::assessment::Entry;
-use super::{Assessment, words};
+use super::assessment::{AssessedFinding, Assessment};
 use crate::api::PRODUCT;
-use crate::manifest::{Place, STDIN};
-use crate::upgrade::finding::{Code, Severity};
+use crate::check::{Code, Severity, question};
+use crate::release::{Place, STDIN};
 
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub fn findings(assessment: &Assessment) -> Value {
-    let rule =
-        |code: Code| json!({"id": code, "shortDescription": {"text": format!("Checks {}.", words::question(code))}});
+    let rule = |code: Code| json!({"id": code, "shortDescription": {"text": format!("Checks {}.", question(code))}});
     let note = |what: String| json!({"level": "note", "message": {"text": text(&format!("Not looked at: {what}."))}});
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
@@ -30,17 +28,17 @@ pub fn findings(assessment: &Assessment) -> Value {
 }
 
 /// A viewer marks only a result's first location, so each place gets a result of its own.
-fn results(Entry { finding, context, message, fix }: &Entry) -> Vec<Value> {
-    let level = match finding.severity() {
+fn results(AssessedFinding { finding, context, fix }: &AssessedFinding) -> Vec<Value> {
+    let level = match finding.severity {
         Severity::Blocker => "error",
         Severity::Warning => "warning",
         Severity::Unknown => "note",
     };
     let cluster = context.map(|context| format!(" in {context}")).unwrap_or_default();
     let mut result = json!({
-        "ruleId": finding.code(),
+        "ruleId": finding.code,
         "level": level,
-        "message": {"text": text(&format!("{}{cluster}: {message}. Fix: {fix}", finding.resource))},
+        "message": {"text": text(&format!("{}{cluster}: {}. Fix: {fix}", finding.resource, finding.message))},
         "locations": [{"logicalLocations": [{"name": finding.resource, "kind": "resource"}]}],
     });
     if finding.is_ignored {

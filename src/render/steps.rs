@@ -4,19 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{Invocation, words};
+use super::command::Invocation;
 use crate::api::{EDIT_ANNOTATION, Phase, Reason, Report};
+use crate::check::Checked;
 use crate::model::crd::Crd;
-use crate::model::remedy::{self, Blocker};
-use crate::model::reply::{ApiError, Kind};
+use crate::model::crd::edit::{Edit, StorageMove};
+use crate::model::crd::provenance::Provenance;
+use crate::model::install::installer::Installer;
+use crate::model::install::marks::InstallerMarks;
+use crate::model::migration::retire;
+use crate::model::path;
+use crate::model::remedy::{self, Obstacle};
+use crate::model::server::reply::{ApiError, ErrorKind};
 use crate::model::text::{list, printable, shell_word};
-use crate::model::{path, retire};
-use crate::upgrade::edit::{self, Edit, Move};
-use crate::upgrade::installer::{Installer, Provenance};
-use crate::upgrade::membership::Marks;
-use crate::upgrade::plan::NoPlan;
-use crate::upgrade::step::{Action, Step};
-use crate::upgrade::{Checked, Stop};
+use crate::repair::plan::NoPlan;
+use crate::repair::step::{Action, Step};
+use crate::repair::{StopReason, hand_back};
 
 /// A longer patch is no use on a screen.
 const LONGEST_PATCH: usize = 4000;
@@ -43,7 +46,7 @@ pub fn describe(Step { crd, action }: &Step) -> String {
             let to = repoint.to.as_deref().unwrap_or_default();
             format!("repoint the ownerReferences of {} from {} to {to}", list(resources, 10), repoint.from)
         }
-        Action::Keep { owner } => format!("mark the CRD so that {} keeps it", words::installer(owner)),
+        Action::Keep { owner } => format!("mark the CRD so that {owner} keeps it"),
         Action::HandBack { installer, contested } => {
             let fields = if contested.is_empty() { "the edited fields".to_owned() } else { list(contested, 10) };
             format!("hand {fields} to {}", installer.as_ref().map_or("the installer", |installer| &installer.manager))
@@ -54,8 +57,8 @@ pub fn describe(Step { crd, action }: &Step) -> String {
 
 fn describe_edit(edit: &Edit) -> String {
     match edit {
-        Edit::MoveStorage(Move { from, to, .. }) => format!("move storage from {from} to {to}"),
-        Edit::MoveBack(Move { from, .. }) => format!("move storage back to {from}"),
+        Edit::MoveStorage(StorageMove { from, to, .. }) => format!("move storage from {from} to {to}"),
+        Edit::MoveBack(StorageMove { from, .. }) => format!("move storage back to {from}"),
         Edit::AddVersion(version) | Edit::RestoreVersion(version) => {
             let how = match (version["storage"] == true, version["served"] == true) {
                 (true, _) => "as the storage version",
@@ -78,7 +81,7 @@ pub fn numbered(steps: &[String]) -> Option<String> {
 pub struct ByHand<'a> {
     invocation: &'a Invocation,
     crds: BTreeMap<&'a str, (&'a Crd, &'a Provenance)>,
-    marks: BTreeMap<&'a str, &'a Marks>,
+    marks: BTreeMap<&'a str, &'a InstallerMarks>,
 }
 
 impl<'a> ByHand<'a> {
@@ -157,7 +160,7 @@ impl<'a> ByHand<'a> {
         contested: &BTreeSet<String>,
     ) -> String {
         let contested = contested.iter().cloned().chain([".spec.versions".to_owned()]).collect();
-        let mut owners = edit::hand_back(provenance.owners.clone(), Some(installer), &contested, None);
+        let mut owners = hand_back::hand_back(provenance.owners.clone(), Some(installer), &contested, None);
         owners.iter_mut().filter(|owner| owner.owns_spec("versions")).for_each(|owner| owner.time = None);
         self.patch(crd, "--type=merge", &json!({"metadata": {"managedFields": owners}}))
     }
@@ -171,26 +174,28 @@ impl<'a> ByHand<'a> {
     }
 }
 
-pub fn stopped(stop: &Stop, is_dry_run: bool) -> String {
+pub fn stopped(stop: &StopReason, is_dry_run: bool) -> String {
     let why = match stop {
-        Stop::NoPlan(NoPlan::Blocked { code, resource }) => {
+        StopReason::NoPlan(NoPlan::Blocked { code, resource }) => {
             format!("nothing was migrated, as prepare cannot remove {code} on {resource}")
         }
-        Stop::NoPlan(NoPlan::UnreadableEdit { resource }) => {
+        StopReason::NoPlan(NoPlan::UnreadableEdit { resource }) => {
             format!("nothing was written, as the annotation {EDIT_ANNOTATION} of {resource} cannot be read")
         }
-        Stop::NoPlan(NoPlan::MayLose { resource }) => {
+        StopReason::NoPlan(NoPlan::MayLose { resource }) => {
             format!("nothing was migrated, as {resource} could lose values. Only --allow-data-loss accepts a loss")
         }
-        Stop::NoPlan(NoPlan::CannotBackUp { resource, version }) => format!(
+        StopReason::NoPlan(NoPlan::CannotBackUp { resource, version }) => format!(
             "nothing was migrated, as the backup could not hold the values of {resource} that are at stake. Set served: true on {version}"
         ),
-        Stop::NeedsLeave => "a CRD has to be edited. Add --allow-crd-changes, or take the steps by hand".to_owned(),
-        Stop::Refused { resource } => {
+        StopReason::CrdChangesNotAllowed => {
+            "a CRD has to be edited. Add --allow-crd-changes, or take the steps by hand".to_owned()
+        }
+        StopReason::Refused { resource } => {
             format!("a dry run of the migration of {resource} was refused, so no object was rewritten")
         }
-        Stop::MigrationBlocked { resource } => format!("the migration of {resource} is blocked"),
-        Stop::Failed(cause) => cause.to_string(),
+        StopReason::MigrationBlocked { resource } => format!("the migration of {resource} is blocked"),
+        StopReason::Failed(cause) => cause.to_string(),
     };
     format!("{}: {why}", if is_dry_run { "would stop" } else { "stopped" })
 }
@@ -199,7 +204,7 @@ pub fn left_moved(crd: &Crd) -> String {
     format!("{}: storage stays at {}, as the migration has begun", crd.name, crd.storage_version)
 }
 
-pub fn not_undone(crds: &BTreeSet<String>, cause: &Blocker) -> String {
+pub fn not_undone(crds: &BTreeSet<String>, cause: &Obstacle) -> String {
     format!("the storage version of {} may be left moved, as it could not be moved back: {cause}", list(crds, 10))
 }
 
@@ -226,7 +231,7 @@ pub fn rescue_shown(crd: &Crd, version: &str, may_edit: bool, cluster_flags: &st
         report.enter(Phase::Pending, Reason::DryRun, message);
         report.warn(Reason::LossUnchecked, format!("objects cannot be checked for loss before {version} is back"));
     } else {
-        let gone = ApiError::new(Kind::VersionGone(version.to_owned()), "");
+        let gone = ApiError::new(ErrorKind::VersionGone(version.to_owned()), "");
         remedy::for_resource(gone, Some(crd)).aimed_at(cluster_flags).mark(&mut report);
     }
     report

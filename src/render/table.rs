@@ -1,7 +1,6 @@
 //! Findings for a terminal: grouped by cause, with each command once, and the verdict last.
 
-use super::Assessment;
-use super::assessment::{Group, Part};
+use super::assessment::{Assessment, FindingGroup, SharedFix};
 use crate::model::text::printable;
 
 pub fn findings(assessment: &Assessment) -> String {
@@ -12,12 +11,12 @@ pub fn findings(assessment: &Assessment) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
-fn group(Group { title, code, parts }: &Group) -> Vec<String> {
+fn group(FindingGroup { title, code, parts }: &FindingGroup) -> Vec<String> {
     let mut resources = parts.iter().flat_map(|part| &part.messages).flat_map(|(_, resources)| resources);
     let only = resources.next().filter(|first| resources.all(|other| other == *first));
     let mut lines =
         vec![format!("{}  {code}{}", title.to_uppercase(), only.map(|name| format!("  {name}")).unwrap_or_default())];
-    for Part { messages, fixes } in parts {
+    for SharedFix { messages, fixes } in parts {
         for (message, resources) in messages {
             match &resources[..] {
                 _ if only.is_some() => lines.push(format!("  {message}")),

@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 use super::steps::ByHand;
 use super::*;
 use crate::api::Reason;
-use crate::cluster::helm::{Driver, Location};
+use crate::check::facts::{Children, Facts, Gap, HelmUse, ObjectName, Partial, Refusal};
+use crate::check::{CheckOptions, Checked, Code, Ignore};
+use crate::model::install::helm::{Driver, HelmReleaseId};
+use crate::model::install::installer::Method;
 use crate::model::path::AcceptedLoss;
-use crate::model::remedy::Blocker;
-use crate::upgrade::facts::{Children, Facts, Gap, HelmUse, ObjectName, Partial, Refusal};
-use crate::upgrade::finding::Code;
-use crate::upgrade::installer::Method;
-use crate::upgrade::testing::*;
-use crate::upgrade::{CheckOptions, Checked, Ignore, RepairOptions, plan};
+use crate::model::remedy::Obstacle;
+use crate::repair::{RepairOptions, plan};
+use crate::survey::testing::*;
 
 fn invocation() -> Invocation {
     let cluster = ClusterFlags { kubeconfig: Some("my config".into()), contexts: vec!["prod".into()] };
@@ -37,7 +37,7 @@ fn references(facts: &mut Facts) {
         resources,
     });
     for (name, is_pending) in [("cart", false), ("till", true)] {
-        let release = Location { namespace: "shop".into(), name: name.into(), driver: Driver::Secret };
+        let release = HelmReleaseId { namespace: "shop".into(), name: name.into(), driver: Driver::Secret };
         facts.dependents.helm_uses.found.push(HelmUse {
             crd: crd.clone(),
             version: version.clone(),
@@ -64,7 +64,7 @@ fn troubled() -> Checked {
     live(&cluster, &release(&next), &options, |facts| {
         references(facts);
         facts.dependents.watchers =
-            Partial::unknown(Gap::Failed(Blocker::new(Reason::Forbidden, "a right is missing")));
+            Partial::unknown(Gap::Failed(Obstacle::new(Reason::Forbidden, "a right is missing")));
     })
 }
 

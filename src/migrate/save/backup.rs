@@ -14,7 +14,7 @@ use super::{ToSave, file, lock};
 use crate::api::Reason;
 use crate::model::object::Object;
 use crate::model::path::{AcceptedLoss, MOST_PATHS};
-use crate::model::remedy::Blocker;
+use crate::model::remedy::Obstacle;
 use crate::model::saved::copy::WholeCopy;
 use crate::model::saved::index::SavedIndex;
 use crate::model::saved::{Parsed, SavedObject};
@@ -57,17 +57,17 @@ impl Backup {
     }
 
     /// It does not tell which of their values are at stake.
-    pub(super) async fn save_whole(self: &Arc<Self>, objects: Vec<Value>) -> Result<(), Blocker> {
+    pub(super) async fn save_whole(self: &Arc<Self>, objects: Vec<Value>) -> Result<(), Obstacle> {
         self.append(objects.into_iter().map(|object| (object, None)).collect()).await
     }
 
-    pub(super) async fn save(self: &Arc<Self>, objects: Vec<ToSave>) -> Result<(), Blocker> {
+    pub(super) async fn save(self: &Arc<Self>, objects: Vec<ToSave>) -> Result<(), Obstacle> {
         self.append(objects.into_iter().filter_map(|object| Some((object.whole?, Some(object.records)))).collect())
             .await
     }
 
     /// One sync serves them all. An object is saved again only with other values at stake, or for another version's view.
-    async fn append(self: &Arc<Self>, mut objects: Vec<(Value, Option<Vec<SavedObject>>)>) -> Result<(), Blocker> {
+    async fn append(self: &Arc<Self>, mut objects: Vec<(Value, Option<Vec<SavedObject>>)>) -> Result<(), Obstacle> {
         let mut digests = Vec::new();
         objects.retain(|(object, records)| {
             let values = records.iter().flatten().flat_map(|record| &record.values);
@@ -78,7 +78,9 @@ impl Backup {
                 Some(saved) => !values.is_empty() && *saved != digest,
                 None => true,
             };
-            digests.extend([(any_view, digest), (this_view, digest)].into_iter().filter(|_| is_new));
+            if is_new {
+                digests.extend([(any_view, digest), (this_view, digest)]);
+            }
             is_new
         });
         if objects.is_empty() {
@@ -94,7 +96,7 @@ impl Backup {
         written.map_err(|cause| {
             let path = self.path.display();
             let message = format!("the backup {path} cannot be written: {cause}. No object is rewritten without it");
-            Blocker::new(Reason::BackupFailed, message)
+            Obstacle::new(Reason::BackupFailed, message)
         })?;
         lock(&self.saved).extend(digests);
         records.iter().for_each(|record| lock(&self.index).add(record));

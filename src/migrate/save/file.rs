@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::api::Reason;
 use crate::cluster::Cluster;
-use crate::model::remedy::Blocker;
+use crate::model::remedy::Obstacle;
 use crate::model::saved::index::SavedIndex;
 use crate::model::saved::{Parsed, SavedObject};
 use crate::model::target::Target;
@@ -34,7 +34,7 @@ fn plain(text: &str) -> String {
 }
 
 /// A CRD's file is found under any address of its cluster.
-pub fn read_all(root: &Path, cluster: &Cluster, target: &Target) -> Result<Parsed, Blocker> {
+pub fn read_all(root: &Path, cluster: &Cluster, target: &Target) -> Result<Parsed, Obstacle> {
     let mut paths = vec![path(root, cluster, target)];
     if target.crd().is_some() {
         paths.extend(
@@ -49,7 +49,7 @@ pub fn read_all(root: &Path, cluster: &Cluster, target: &Target) -> Result<Parse
             Ok(bytes) => parsed.add_lines(&bytes),
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {}
             Err(error) => {
-                return Err(Blocker::new(Reason::BadInput, format!("{} cannot be read: {error}", path.display())));
+                return Err(Obstacle::new(Reason::BadInput, format!("{} cannot be read: {error}", path.display())));
             }
         }
     }
@@ -94,7 +94,7 @@ fn drop_superseded(path: &Path, index: &SavedIndex) -> io::Result<()> {
 }
 
 /// Returns how many bytes it has added.
-pub async fn append(path: PathBuf, records: &[SavedObject]) -> Result<usize, Blocker> {
+pub async fn append(path: PathBuf, records: &[SavedObject]) -> Result<usize, Obstacle> {
     // The first line break ends a line that a crash has torn.
     let text: String = ["\n".to_owned()].into_iter().chain(records.iter().map(|record| record.line() + "\n")).collect();
     let (name, length) = (path.display().to_string(), text.len());

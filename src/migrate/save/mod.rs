@@ -7,14 +7,14 @@ mod secrets;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use backup::{Backup, BackupContents};
-pub use secrets::exported;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
+pub use self::backup::{Backup, BackupContents};
+pub use self::secrets::exported;
 use crate::api::{PRODUCT, Reason, SavedValues};
 use crate::cluster::Cluster;
-use crate::model::remedy::Blocker;
+use crate::model::remedy::Obstacle;
 use crate::model::saved::index::SavedIndex;
 use crate::model::saved::{Parsed, SavedObject, ValueState};
 use crate::model::target::Target;
@@ -48,11 +48,11 @@ pub struct Saver<'a> {
     cluster: &'a Cluster,
     store: &'a Store,
     target: &'a Target,
-    known: OnceCell<Result<Mutex<Known>, Blocker>>,
+    known: OnceCell<Result<Mutex<Known>, Obstacle>>,
     /// Records that wait for the write in progress to end, so that one write serves them all.
     waiting: Mutex<Vec<SavedObject>>,
     /// Held while a write is in progress. After one has failed, no other is tried.
-    failure: tokio::sync::Mutex<Option<Blocker>>,
+    failure: tokio::sync::Mutex<Option<Obstacle>>,
 }
 
 #[derive(Default)]
@@ -68,7 +68,7 @@ impl Store {
     }
 
     /// For objects that something other than a migration writes. Only a backup keeps them.
-    pub async fn keep_whole(&self, objects: Vec<Value>) -> Result<(), Blocker> {
+    pub async fn keep_whole(&self, objects: Vec<Value>) -> Result<(), Obstacle> {
         match self {
             Self::Backup(backup) => backup.save_whole(objects).await,
             _ => Ok(()),
@@ -76,7 +76,7 @@ impl Store {
     }
 
     /// Every record of one resource. A backup is read with [`BackupContents`].
-    pub async fn read(&self, cluster: &Cluster, target: &Target) -> Result<Parsed, Blocker> {
+    pub async fn read(&self, cluster: &Cluster, target: &Target) -> Result<Parsed, Obstacle> {
         match self {
             Self::Nowhere | Self::Backup(_) => Ok(Parsed::default()),
             Self::Folder(root) => file::read_all(root, cluster, target),
@@ -115,7 +115,7 @@ impl<'a> Saver<'a> {
     }
 
     /// The values of one object that an earlier look found at risk, or lost.
-    pub async fn watched(&self, uid: &str) -> Result<Vec<SavedObject>, Blocker> {
+    pub async fn watched(&self, uid: &str) -> Result<Vec<SavedObject>, Obstacle> {
         match self.store {
             Store::Backup(backup) => Ok(backup.watched(uid)),
             _ => Ok(self.known().await?.index.watched(uid)),
@@ -127,7 +127,7 @@ impl<'a> Saver<'a> {
         self.known.get().into_iter().flatten().map(|known| std::mem::take(&mut lock(known).newly_lost)).sum()
     }
 
-    pub async fn save(&self, objects: Vec<ToSave>) -> Result<(), Blocker> {
+    pub async fn save(&self, objects: Vec<ToSave>) -> Result<(), Obstacle> {
         if let Store::Backup(backup) = self.store {
             return backup.save(objects).await;
         }
@@ -152,12 +152,12 @@ impl<'a> Saver<'a> {
         outcome
     }
 
-    async fn news(&self, records: Vec<SavedObject>) -> Result<Vec<SavedObject>, Blocker> {
+    async fn news(&self, records: Vec<SavedObject>) -> Result<Vec<SavedObject>, Obstacle> {
         let known = self.known().await?;
         Ok(records.into_iter().filter_map(|record| known.index.news(record)).collect())
     }
 
-    async fn write(&self, records: Vec<SavedObject>) -> Result<(), Blocker> {
+    async fn write(&self, records: Vec<SavedObject>) -> Result<(), Obstacle> {
         let records = self.news(records).await?;
         if records.is_empty() {
             return Ok(());
@@ -179,7 +179,7 @@ impl<'a> Saver<'a> {
         Ok(())
     }
 
-    async fn known(&self) -> Result<MutexGuard<'_, Known>, Blocker> {
+    async fn known(&self) -> Result<MutexGuard<'_, Known>, Obstacle> {
         let load = async || {
             let (index, bytes) = match self.store {
                 Store::Nowhere | Store::Backup(_) => Default::default(),
@@ -192,8 +192,8 @@ impl<'a> Saver<'a> {
     }
 }
 
-fn failed(cause: impl std::fmt::Display) -> Blocker {
-    Blocker::new(Reason::BackupFailed, format!("the values that a rewrite would remove cannot be saved: {cause}"))
+fn failed(cause: impl std::fmt::Display) -> Obstacle {
+    Obstacle::new(Reason::BackupFailed, format!("the values that a rewrite would remove cannot be saved: {cause}"))
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use crate::api::{PRODUCT, Reason, SAVED_VALUES_LABEL};
 use crate::cluster::{Cluster, Pager, Request};
-use crate::model::remedy::Blocker;
-use crate::model::reply::{ApiError, Kind};
+use crate::model::remedy::Obstacle;
 use crate::model::saved::index::SavedIndex;
 use crate::model::saved::location::short_digest;
 use crate::model::saved::{Parsed, SavedObject};
+use crate::model::server::reply::{ApiError, ErrorKind};
 use crate::model::text::shell_word;
 
 const RESOURCE_LABEL: &str = "storage-migrator.io/resource";
@@ -62,16 +62,16 @@ pub fn exported<'a>(secrets: impl IntoIterator<Item = &'a Value>) -> Parsed {
     batches.parsed()
 }
 
-pub async fn read_all(cluster: &Cluster, namespace: &str, resource: &str) -> Result<Parsed, Blocker> {
+pub async fn read_all(cluster: &Cluster, namespace: &str, resource: &str) -> Result<Parsed, Obstacle> {
     let batches = list(cluster, namespace, resource).await?;
     // A namespace that is mistyped lists as an empty one.
     if batches.0.is_empty()
         && let Err(error) = cluster.send(&Request::get(["api", "v1", "namespaces", namespace])).await
-        && error.kind != Kind::Forbidden
+        && error.kind != ErrorKind::Forbidden
     {
         return Err(match error.kind {
-            Kind::NotFound(_) | Kind::NamespaceGone => {
-                Blocker::new(Reason::BadInput, format!("the namespace {namespace} does not exist"))
+            ErrorKind::NotFound(_) | ErrorKind::NamespaceGone => {
+                Obstacle::new(Reason::BadInput, format!("the namespace {namespace} does not exist"))
             }
             _ => error.into(),
         });
@@ -81,9 +81,9 @@ pub async fn read_all(cluster: &Cluster, namespace: &str, resource: &str) -> Res
 
 /// Also deletes the Secrets that hold no first and no latest value. Returns the size of the others. Without the right to
 /// list them, none are known.
-pub async fn load(cluster: &Cluster, namespace: &str, resource: &str) -> Result<(SavedIndex, usize), Blocker> {
+pub async fn load(cluster: &Cluster, namespace: &str, resource: &str) -> Result<(SavedIndex, usize), Obstacle> {
     let batches = match list(cluster, namespace, resource).await {
-        Err(error) if error.kind == Kind::Forbidden => Batches::default(),
+        Err(error) if error.kind == ErrorKind::Forbidden => Batches::default(),
         other => other?,
     };
     let (mut index, mut bytes) = (SavedIndex::default(), 0);
@@ -120,7 +120,7 @@ pub async fn create(
     namespace: &str,
     records: &[SavedObject],
     used: usize,
-) -> Result<usize, Blocker> {
+) -> Result<usize, Obstacle> {
     let Some(resource) = records.first().map(|record| &record.resource) else { return Ok(0) };
     let secrets = pack(records);
     let added = secrets.iter().map(|(_, data)| data.len()).sum();
@@ -139,7 +139,7 @@ pub async fn create(
         let create =
             request(namespace, None).query("fieldManager", PRODUCT).send_whole(Method::POST, &secret).unpaced();
         match cluster.send(&create).await {
-            Err(error) if error.kind == Kind::Conflict && error.message.ends_with("already exists") => {}
+            Err(error) if error.kind == ErrorKind::Conflict && error.message.ends_with("already exists") => {}
             Err(error) => return Err(refused(&error, namespace)),
             Ok(_) => {}
         }
@@ -147,9 +147,9 @@ pub async fn create(
     Ok(added)
 }
 
-fn refused(error: &ApiError, namespace: &str) -> Blocker {
+fn refused(error: &ApiError, namespace: &str) -> Obstacle {
     super::failed(match error.kind {
-        Kind::NamespaceGone => format!(
+        ErrorKind::NamespaceGone => format!(
             "the namespace {namespace} does not exist. Create it, or name another with --save-namespace (the chart's value \
              savedValues.namespace)"
         ),

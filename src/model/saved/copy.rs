@@ -4,12 +4,11 @@
 use serde_json::Value;
 
 use super::SavedValue;
-use super::put_back::Leaf;
+use super::put_back::SavedLeaf;
 use crate::model::crd::Definition;
-use crate::model::loss::View;
 use crate::model::object::Object;
 use crate::model::path::{self, AcceptedLoss};
-use crate::model::schema::Schema;
+use crate::model::schema::{ObjectView, Schema};
 
 pub struct WholeCopy {
     /// It has no uid.
@@ -21,7 +20,7 @@ pub struct WholeCopy {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Evidence {
+pub enum CopyVerdict {
     Lost,
     /// It was lost, and someone has edited it, or its list, since.
     Edited,
@@ -50,9 +49,9 @@ impl WholeCopy {
         live: &Object,
         definition: Option<&Definition>,
         wanted: &AcceptedLoss,
-    ) -> Vec<(Leaf, Evidence)> {
+    ) -> Vec<(SavedLeaf, CopyVerdict)> {
         let schema = definition.map_or(Schema::any(), |definition| definition.schema(self.api_version().1));
-        let removed = super::removed(View { value: &self.object.value, schema }, &live.value);
+        let removed = super::removed(ObjectView { value: &self.object.value, schema }, &live.value);
         let is_unedited = self.object.generation.is_some_and(|then| live.generation == Some(then));
         let mut found = Vec::new();
         for saved in &removed {
@@ -63,11 +62,11 @@ impl WholeCopy {
                 let is_lost = is_named || wanted.covers(&at) || definition.is_some_and(|crd| is_pruned(&leaf, crd));
                 let is_changed = saved.replaced_by.is_some() && !is_default(&leaf, live, schema);
                 let evidence = match (is_lost, is_changed || shares_list_with_change(saved, &removed)) {
-                    _ if is_tracked && is_unedited && (is_lost || !is_changed) => Evidence::Lost,
-                    (true, true) => Evidence::Edited,
-                    (true, false) => Evidence::Lost,
+                    _ if is_tracked && is_unedited && (is_lost || !is_changed) => CopyVerdict::Lost,
+                    (true, true) => CopyVerdict::Edited,
+                    (true, false) => CopyVerdict::Lost,
                     (false, false) if leaf.at.starts_with("status") || (is_tracked && !self.names_all) => {
-                        Evidence::Unclear
+                        CopyVerdict::Unclear
                     }
                     (false, _) => continue,
                 };
@@ -79,13 +78,13 @@ impl WholeCopy {
 }
 
 /// With no webhook, a write through a version that has no place for a value removes it.
-fn is_pruned(leaf: &Leaf, definition: &Definition) -> bool {
+fn is_pruned(leaf: &SavedLeaf, definition: &Definition) -> bool {
     let mut versions = definition.crd.versions.iter();
     definition.crd.webhook.is_none()
         && versions.any(|version| leaf.at.schema(definition.schema(&version.name)).is_none())
 }
 
-fn is_default(leaf: &Leaf, live: &Object, schema: &Schema) -> bool {
+fn is_default(leaf: &SavedLeaf, live: &Object, schema: &Schema) -> bool {
     let default = leaf.at.schema(schema).and_then(|schema| schema.default.as_ref());
     default.is_some() && default == leaf.at.get(&live.value, usize::MAX)
 }

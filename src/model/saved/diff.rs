@@ -4,15 +4,15 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::location::{self, ItemKey, Location, PathStep};
+use super::location::{self, ItemKey, PathStep, ValuePath};
 use super::{SavedValue, ValueState};
-use crate::model::loss::{Differences, View};
+use crate::model::loss::Differences;
+use crate::model::loss::respell::is_same_value;
 use crate::model::path::{self, AcceptedLoss};
-use crate::model::respell::is_same_value;
-use crate::model::schema::Schema;
+use crate::model::schema::{ObjectView, Schema};
 
 /// What must be saved before a write that makes `after` of `before`. `found` has judged the same two.
-pub fn to_save(before: View, after: &Value, found: &Differences, accepted: &AcceptedLoss) -> Vec<SavedValue> {
+pub fn to_save(before: ObjectView, after: &Value, found: &Differences, accepted: &AcceptedLoss) -> Vec<SavedValue> {
     let gone: Vec<&str> = found.removed().collect();
     if gone.is_empty() {
         return Vec::new();
@@ -30,13 +30,13 @@ pub fn to_save(before: View, after: &Value, found: &Differences, accepted: &Acce
 }
 
 /// For an object that may lose any value outside its metadata.
-pub fn everything(before: View) -> Vec<SavedValue> {
+pub fn everything(before: ObjectView) -> Vec<SavedValue> {
     removed(before, &json!({"metadata": before.value["metadata"]}))
 }
 
 /// Every value that is no longer at its path, whether or not it has moved to another.
-pub fn removed(before: View, after: &Value) -> Vec<SavedValue> {
-    let (mut values, root) = (Vec::new(), Location::default());
+pub fn removed(before: ObjectView, after: &Value) -> Vec<SavedValue> {
+    let (mut values, root) = (Vec::new(), ValuePath::default());
     for (key, value) in before.value.as_object().into_iter().flatten() {
         let at = root.field(key);
         match key.as_str() {
@@ -67,7 +67,7 @@ pub fn count_values(object: &Value) -> HashMap<&Value, usize> {
     counts
 }
 
-fn visit(at: &Location, before: &Value, after: Option<&Value>, schema: &Schema, values: &mut Vec<SavedValue>) {
+fn visit(at: &ValuePath, before: &Value, after: Option<&Value>, schema: &Schema, values: &mut Vec<SavedValue>) {
     match (before, after) {
         (_, Some(after)) if before == after => {}
         (Value::Object(fields), Some(after @ Value::Object(_))) => {
@@ -95,13 +95,13 @@ fn visit(at: &Location, before: &Value, after: Option<&Value>, schema: &Schema, 
 /// The items that differ, each with what became of it. `None` if one is gone, or has no fields to be known by. Then the
 /// list is saved whole.
 fn pair<'a>(
-    at: &Location,
+    at: &ValuePath,
     before: &'a [Value],
     after: &'a [Value],
     schema: &Schema,
 ) -> Option<Vec<(ItemKey, &'a Value, &'a Value)>> {
     let usual_key = [if at.path().ends_with("conditions") { "type" } else { "name" }.to_owned()];
-    let (keys, partners) = [schema.list_keys(), &usual_key]
+    let (keys, partners) = [&schema.list_keys[..], &usual_key]
         .into_iter()
         .find_map(|keys| Some((keys, partners_by(keys, before, after)?)))
         .or_else(|| (before.len() == after.len()).then(|| (&[][..], after.iter().collect())))?;

@@ -12,12 +12,12 @@ use super::{SavedObject, SavedValue, ValueState};
 pub struct SavedIndex {
     hasher: RandomState,
     /// By the digest of an object, a version and a path.
-    entries: HashMap<u64, Entry>,
+    entries: HashMap<u64, IndexEntry>,
     /// By uid, the records that hold a value which is at risk or lost. Text takes a tenth of the memory.
     watched: HashMap<String, Vec<Box<str>>>,
 }
 
-struct Entry {
+struct IndexEntry {
     first: Timestamp,
     latest: Timestamp,
     /// Of the latest value and its state.
@@ -31,7 +31,7 @@ impl SavedIndex {
     pub fn add(&mut self, object: &SavedObject) {
         for value in &object.values {
             let (time, digest) = (object.time, self.digest(value));
-            let entry = self.entries.entry(self.key(object, value)).or_insert(Entry {
+            let entry = self.entries.entry(self.key(object, value)).or_insert(IndexEntry {
                 first: time,
                 latest: time,
                 digest,
@@ -65,7 +65,7 @@ impl SavedIndex {
 
     /// Whether it holds neither the first nor the latest value of any path.
     pub fn is_superseded(&self, object: &SavedObject) -> bool {
-        let is_between = |entry: &Entry| {
+        let is_between = |entry: &IndexEntry| {
             entry.first < object.time && object.time < entry.latest && entry.latest_real != Some(object.time)
         };
         object.values.iter().all(|value| self.entry(object, value).is_some_and(is_between))
@@ -89,7 +89,7 @@ impl SavedIndex {
         self.entry(object, value).is_some_and(|entry| entry.digest == self.digest(value))
     }
 
-    fn entry(&self, object: &SavedObject, value: &SavedValue) -> Option<&Entry> {
+    fn entry(&self, object: &SavedObject, value: &SavedValue) -> Option<&IndexEntry> {
         self.entries.get(&self.key(object, value))
     }
 

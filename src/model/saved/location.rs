@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use crate::model::loss::respell;
+use crate::model::path;
 use crate::model::schema::Schema;
-use crate::model::{path, respell};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Location(pub Vec<PathStep>);
+pub struct ValuePath(pub Vec<PathStep>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -59,7 +60,7 @@ pub fn short_digest(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().take(12).map(|byte| format!("{byte:02x}")).collect()
 }
 
-impl Location {
+impl ValuePath {
     pub fn field(&self, key: &str) -> Self {
         self.then(PathStep::Field(key.to_owned()))
     }

@@ -8,12 +8,12 @@ pub mod index;
 pub mod location;
 pub mod put_back;
 
-pub use diff::{count_values, everything, removed, to_save};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use self::location::Location;
+pub use self::diff::{count_values, everything, removed, to_save};
+use self::location::ValuePath;
 use super::object::{Identity, Object};
 
 const FORMAT: u32 = 1;
@@ -40,7 +40,7 @@ pub struct SavedObject {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SavedValue {
-    pub path: Location,
+    pub path: ValuePath,
     pub value: Value,
     /// A digest of what takes its place, if the value is changed rather than removed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -126,12 +126,12 @@ impl Parsed {
 
     pub fn add_line(&mut self, line: &[u8]) {
         #[derive(Deserialize)]
-        struct Head {
+        struct WithFormat {
             format: u32,
         }
         match serde_json::from_slice::<SavedObject>(line) {
             Ok(object) if object.format == FORMAT => self.objects.push(object),
-            _ if serde_json::from_slice(line).is_ok_and(|head: Head| head.format > FORMAT) => self.too_new += 1,
+            _ if serde_json::from_slice(line).is_ok_and(|head: WithFormat| head.format > FORMAT) => self.too_new += 1,
             _ => self.torn += 1,
         }
     }

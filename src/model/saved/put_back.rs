@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use super::location::{self, Location, PathStep};
+use super::location::{self, PathStep, ValuePath};
 use super::{SavedObject, SavedValue, ValueState};
 use crate::api::PRODUCT;
+use crate::model::loss::respell::is_same_value;
 use crate::model::object::Object;
-use crate::model::respell::is_same_value;
 use crate::model::schema::Schema;
 
 /// One value that is put back, or left out, by itself. A saved struct is as many of these as it has fields.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Leaf {
-    pub at: Location,
+pub struct SavedLeaf {
+    pub at: ValuePath,
     pub value: Value,
     pub is_default: bool,
     /// It was last seen in the object, so if it is gone now, someone may have removed it on purpose.
@@ -43,8 +43,8 @@ impl SavedValue {
         self.is_default || is_empty(&self.value)
     }
 
-    pub fn leaves(&self, generation: Option<i64>) -> Vec<Leaf> {
-        let whole = Leaf {
+    pub fn leaves(&self, generation: Option<i64>) -> Vec<SavedLeaf> {
+        let whole = SavedLeaf {
             at: self.path.clone(),
             value: self.value.clone(),
             is_default: self.is_default,
@@ -57,17 +57,18 @@ impl SavedValue {
         while let Some(mut leaf) = open.pop() {
             match leaf.value.take() {
                 Value::Object(fields) if !fields.is_empty() && leaf.replaced_by.is_none() => {
-                    let field = |(key, value): (String, Value)| Leaf { at: leaf.at.field(&key), value, ..leaf.clone() };
+                    let field =
+                        |(key, value): (String, Value)| SavedLeaf { at: leaf.at.field(&key), value, ..leaf.clone() };
                     open.extend(fields.into_iter().rev().map(field));
                 }
-                value => leaves.push(Leaf { value, ..leaf }),
+                value => leaves.push(SavedLeaf { value, ..leaf }),
             }
         }
         leaves
     }
 }
 
-impl Leaf {
+impl SavedLeaf {
     /// The same, where what has taken its place is not known to be the rewrite's doing.
     pub(super) fn into_removed(self) -> Self {
         Self { replaced_by: None, ..self }
@@ -141,17 +142,17 @@ pub fn new_state(
     schema: &Schema,
     equal_values: usize,
 ) -> ValueState {
-    let is_gone = |leaf: &Leaf| matches!(leaf.presence(object, schema), Presence::Missing | Presence::ParentGone);
+    let is_gone = |leaf: &SavedLeaf| matches!(leaf.presence(object, schema), Presence::Missing | Presence::ParentGone);
     let has_moved = equal_values > saved.equal_values;
     if !has_moved && saved.leaves(generation).iter().any(is_gone) { ValueState::Lost } else { ValueState::Kept }
 }
 
 /// The record that these are in the object again. Each goes under the path that it was saved at, to supersede that record.
-pub fn kept<'a>(leaves: impl IntoIterator<Item = &'a Leaf>) -> Vec<SavedValue> {
-    let mut values: BTreeMap<Location, SavedValue> = BTreeMap::new();
+pub fn kept<'a>(leaves: impl IntoIterator<Item = &'a SavedLeaf>) -> Vec<SavedValue> {
+    let mut values: BTreeMap<ValuePath, SavedValue> = BTreeMap::new();
     for leaf in leaves {
         let Some((saved_at, below)) = leaf.at.0.split_at_checked(leaf.parent_depth + 1) else { continue };
-        let saved = values.entry(Location(saved_at.to_vec())).or_insert_with_key(|path| SavedValue {
+        let saved = values.entry(ValuePath(saved_at.to_vec())).or_insert_with_key(|path| SavedValue {
             path: path.clone(),
             value: Value::Null,
             replaced_by: leaf.replaced_by.clone(),
@@ -159,20 +160,20 @@ pub fn kept<'a>(leaves: impl IntoIterator<Item = &'a Leaf>) -> Vec<SavedValue> {
             equal_values: 0,
             state: ValueState::Kept,
         });
-        Location(below.to_vec()).set(&mut saved.value, leaf.value.clone());
+        ValuePath(below.to_vec()).set(&mut saved.value, leaf.value.clone());
     }
     values.into_values().collect()
 }
 
 /// The values of the records of one object at one version: for each path, the latest.
-pub fn latest<'a>(records: impl IntoIterator<Item = &'a SavedObject>) -> Vec<Leaf> {
+pub fn latest<'a>(records: impl IntoIterator<Item = &'a SavedObject>) -> Vec<SavedLeaf> {
     let mut records = Vec::from_iter(records);
     records.sort_by_key(|record| record.time);
-    let mut chosen: BTreeMap<Location, Leaf> = BTreeMap::new();
+    let mut chosen: BTreeMap<ValuePath, SavedLeaf> = BTreeMap::new();
     for record in records {
         for leaf in record.values.iter().flat_map(|saved| saved.leaves(record.generation)) {
             // Once a value is gone, a default or an empty value may take its place, and be saved in turn.
-            let is_missed = |earlier: &Leaf| !earlier.is_trivial() && !earlier.was_kept;
+            let is_missed = |earlier: &SavedLeaf| !earlier.is_trivial() && !earlier.was_kept;
             if !(leaf.is_trivial() && chosen.get(&leaf.at).is_some_and(is_missed)) {
                 chosen.insert(leaf.at.clone(), leaf);
             }

@@ -2,15 +2,15 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 
-use super::copy::{Evidence, WholeCopy};
+use super::copy::{CopyVerdict, WholeCopy};
 use super::index::SavedIndex;
 use super::put_back::{Presence, kept, latest, new_state};
 use super::*;
-use crate::model::loss::{self, Through, View};
+use crate::model::loss::{self, Transform};
 use crate::model::path::AcceptedLoss;
 use crate::model::properties::{schemas, values};
-use crate::model::schema::Schema;
 use crate::model::schema::tests::with_spec;
+use crate::model::schema::{ObjectView, Schema};
 
 fn object(mut value: Value) -> Object {
     (value["metadata"]["name"], value["metadata"]["uid"]) = ("w".into(), "u".into());
@@ -20,7 +20,7 @@ fn object(mut value: Value) -> Object {
 /// `spec.legacy` of one object, saved at this second.
 pub fn record(second: i64, value: &str) -> SavedObject {
     let before = object(json!({"spec": {"legacy": value}}));
-    let values = removed(View { value: &before.value, schema: Schema::any() }, &json!({"spec": {}}));
+    let values = removed(ObjectView { value: &before.value, schema: Schema::any() }, &json!({"spec": {}}));
     SavedObject::new("widgets.g", "v0", &before, values, Timestamp::from_second(second).unwrap())
 }
 
@@ -51,9 +51,12 @@ fn only_what_a_write_removes_or_changes_is_saved() {
         [{"metadata": {"annotations": {"at": "1"}}}, {"metadata": {"annotations": {"at": "2"}}}, true, ["metadata.annotations.at"]],
     ]);
     for case in cases.as_array().unwrap() {
-        let before = View { value: &case[0], schema: &schema };
-        let found =
-            loss::compare(before, &case[1], if case[2] == true { Through::OneWay(&schema) } else { Through::Pruning });
+        let before = ObjectView { value: &case[0], schema: &schema };
+        let found = loss::compare(
+            before,
+            &case[1],
+            if case[2] == true { Transform::OneWay(&schema) } else { Transform::Pruning },
+        );
         let mark = |saved: &SavedValue| saved.path.path() + if saved.state == ValueState::AtRisk { "!" } else { "" };
         let saved: Vec<_> = to_save(before, &case[1], &found, &AcceptedLoss::default()).iter().map(mark).collect();
         assert_eq!(json!(saved), case[3], "{case}");
@@ -90,7 +93,8 @@ fn a_value_goes_back_only_where_nobody_has_edited_its_place() {
         [{"ports": [a, b]}, {"ports": [a]}, {"ports": [b]}, {}, "Edited"],
     ]);
     for case in cases.as_array().unwrap() {
-        let saved = removed(View { value: &json!({"spec": case[0]}), schema: &schema }, &json!({"spec": case[1]}));
+        let saved =
+            removed(ObjectView { value: &json!({"spec": case[0]}), schema: &schema }, &json!({"spec": case[1]}));
         let [leaf] = &saved[0].leaves(Some(1))[..] else { panic!("{case}") };
         let mut now = object(json!({"metadata": case[3], "spec": case[2]}));
         let outcome = match leaf.presence(&now, &schema) {
@@ -171,7 +175,7 @@ fn a_value_at_risk_is_lost_if_it_is_gone_and_no_new_one_equals_it() {
 
 #[test]
 fn a_whole_copy_gives_back_only_what_a_rewrite_is_known_to_have_removed() {
-    use Evidence::{Edited, Lost, Unclear};
+    use CopyVerdict::{Edited, Lost, Unclear};
     let saved = json!({"metadata": {"generation": 1}, "spec": {"legacy": 1, "note": "n"}, "status": {"id": 1}});
     let all = json!({"legacy": 1, "note": "n"});
     // What its comment names, the live generation, spec and status, the path that is asked for, and the result.
@@ -201,9 +205,9 @@ proptest! {
     #[test]
     fn whatever_is_pruned_comes_back_whole(spec in values(), new in schemas()) {
         let before = object(json!({"spec": spec}));
-        let (view, mut after) = (View { value: &before.value, schema: Schema::any() }, before.clone());
+        let (view, mut after) = (ObjectView { value: &before.value, schema: Schema::any() }, before.clone());
         new.prune(&mut after.value);
-        let found = loss::compare(view, &after.value, Through::Pruning);
+        let found = loss::compare(view, &after.value, Transform::Pruning);
         let values = to_save(view, &after.value, &found, &AcceptedLoss::default());
         let mut parsed = Parsed::default();
         parsed.add_line(SavedObject::new("r", "v0", &before, values, Timestamp::UNIX_EPOCH).line().as_bytes());

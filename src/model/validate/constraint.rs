@@ -3,8 +3,10 @@
 use jsonschema::{Draft, Keyword, ValidationError};
 use serde_json::{Value, json};
 
-use super::node::{Kind, Node};
-use super::{format, pattern};
+use super::format::{self, StringFormat};
+use super::pattern;
+use super::types::as_integer;
+use crate::model::schema::Schema;
 use crate::model::text;
 
 pub const LOWER_BOUNDS: [&str; 4] = ["minimum", "minLength", "minItems", "minProperties"];
@@ -33,18 +35,18 @@ impl Constraint {
 }
 
 /// The keywords of `node` that can refuse a value of the right type.
-pub fn keywords(node: &Node) -> impl Iterator<Item = (&'static str, &Value)> {
+pub fn keywords(node: &Schema) -> impl Iterator<Item = (&'static str, &Value)> {
     let names = LOWER_BOUNDS.into_iter().chain(UPPER_BOUNDS).chain(OTHERS);
     names.filter_map(|name| Some((name, node.keywords.get(name)?))).filter(|(name, argument)| match *name {
         "format" => argument.as_str().and_then(format::named).is_some(),
         // Generators spell int-or-string out once more, as a choice of two types.
-        "anyOf" if node.kind == Kind::IntOrString => **argument != json!([{"type": "integer"}, {"type": "string"}]),
+        "anyOf" if node.int_or_string => **argument != json!([{"type": "integer"}, {"type": "string"}]),
         _ => argument.as_array().is_none_or(|list| !list.is_empty()),
     })
 }
 
 /// The keyword that makes the bound `name` exclusive, if `node` sets it.
-pub fn exclusive_flag(node: &Node, name: &str) -> Option<&'static str> {
+pub fn exclusive_flag(node: &Schema, name: &str) -> Option<&'static str> {
     let flag = match name {
         "minimum" => "exclusiveMinimum",
         "maximum" => "exclusiveMaximum",
@@ -53,24 +55,23 @@ pub fn exclusive_flag(node: &Node, name: &str) -> Option<&'static str> {
     (*node.keywords.get(flag)? == true).then_some(flag)
 }
 
-pub fn describe(node: &Node, name: &str, argument: &Value) -> String {
+pub fn describe(node: &Schema, name: &str, argument: &Value) -> String {
     let name = exclusive_flag(node, name).unwrap_or(name);
     let argument = match argument {
         Value::String(text) => text.clone(),
-        Value::Number(number) => {
-            number.as_f64().filter(|_| number.is_f64()).map_or(number.to_string(), |n| n.to_string())
-        }
+        // A float prints as `2`, where JSON has `2.0`.
+        Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string(),
         other => other.to_string(),
     };
     text::clip(&format!("{name}: {argument}"), LONGEST_RULE)
 }
 
-pub fn compile(node: &Node) -> Vec<Constraint> {
+pub fn compile(node: &Schema) -> Vec<Constraint> {
     let compile_one = |(name, argument): (&str, &Value)| {
         let test = match name {
             "enum" => enum_test(argument),
             "pattern" => pattern_test(argument),
-            "format" => Some(format_test(argument)),
+            "format" => format_test(argument),
             "minimum" | "maximum" | "multipleOf" => number_test(node, name, argument),
             _ => json_schema_test(json!({name: argument})),
         };
@@ -92,7 +93,7 @@ fn enum_test(argument: &Value) -> Option<Test> {
 }
 
 /// For a value that is an integer, the server cuts the fraction off the limit: 0 meets `minimum: 0.5`.
-fn number_test(node: &Node, name: &str, argument: &Value) -> Option<Test> {
+fn number_test(node: &Schema, name: &str, argument: &Value) -> Option<Test> {
     let against = |limit: Value| {
         let mut schema = json!({name: limit});
         if let Some(flag) = exclusive_flag(node, name) {
@@ -116,9 +117,15 @@ fn pattern_test(argument: &Value) -> Option<Test> {
     Some(Box::new(move |value| value.as_str().is_none_or(|text| regex.is_match(text))))
 }
 
-fn format_test(argument: &Value) -> Test {
-    let format = argument.as_str().and_then(format::named);
-    Box::new(move |value| format.is_none_or(|format| format.admits(value)))
+fn format_test(argument: &Value) -> Option<Test> {
+    match argument.as_str().and_then(format::named) {
+        None => Some(Box::new(|_| true)),
+        Some(StringFormat::Text(is_valid)) => Some(Box::new(move |value| value.as_str().is_none_or(is_valid))),
+        Some(StringFormat::Int32) => {
+            Some(Box::new(|value| as_integer(value).is_none_or(|number| i32::try_from(number).is_ok())))
+        }
+        Some(StringFormat::LeftToServer) => None,
+    }
 }
 
 /// Kubernetes' dialect is draft 4, with Go's patterns and formats of its own.
@@ -127,7 +134,10 @@ fn json_schema_test(mut schema: Value) -> Option<Test> {
     let validator = jsonschema::options()
         .with_draft(Draft::Draft4)
         .offline()
-        .with_keyword("format", |_, argument, _| Ok(Box::new(OwnKeyword(format_test(argument)))))
+        .with_keyword("format", |_, argument, _| match format_test(argument) {
+            Some(test) => Ok(Box::new(OwnKeyword(test))),
+            None => Err(ValidationError::schema("unsupported format")),
+        })
         .with_keyword(GO_PATTERN, |_, argument, _| match pattern_test(argument) {
             Some(test) => Ok(Box::new(OwnKeyword(test))),
             None => Err(ValidationError::schema("unsupported pattern")),

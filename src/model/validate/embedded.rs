@@ -4,11 +4,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Write;
+use super::WriteKind;
 use super::format::{is_dns_label, is_dns_subdomain};
 
 /// The field and the rule of each fault.
-pub fn faults(resource: &Value, write: Write) -> impl Iterator<Item = (&'static str, &'static str)> {
+pub fn faults(resource: &Value, write: WriteKind) -> impl Iterator<Item = (&'static str, &'static str)> {
     let metadata = &resource["metadata"];
     let [api_version, kind, name, namespace] =
         [&resource["apiVersion"], &resource["kind"], &metadata["name"], &metadata["namespace"]]
@@ -19,7 +19,7 @@ pub fn faults(resource: &Value, write: Write) -> impl Iterator<Item = (&'static 
     let are_labels = entries("labels")
         .all(|(key, value)| is_key(key) && value.as_str().is_none_or(|value| value.is_empty() || is_word(value)));
     // From a stored object, the server drops malformed metadata instead.
-    let is_typed = write == Write::Update || Option::<ObjectMeta>::deserialize(metadata).is_ok();
+    let is_typed = write == WriteKind::Update || Option::<ObjectMeta>::deserialize(metadata).is_ok();
     [
         (!api_version.is_empty(), "apiVersion", "required in an embedded resource"),
         (api_version.matches('/').count() < 2, "apiVersion", "a group and a version"),

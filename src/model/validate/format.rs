@@ -4,9 +4,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde_json::Value;
 
-use super::node::as_integer;
 use super::pattern::built_in;
 
 /// Whether `$text` matches, with the pattern compiled on first use.
@@ -18,28 +16,21 @@ macro_rules! is_match {
 }
 
 #[derive(Clone, Copy)]
-pub enum Format {
+pub enum StringFormat {
     Text(fn(&str) -> bool),
     Int32,
+    /// Hardly any CRD uses it, so a value counts as not evaluated.
+    LeftToServer,
 }
 
-impl Format {
-    pub fn admits(self, value: &Value) -> bool {
-        match self {
-            Self::Text(is_valid) => value.as_str().is_none_or(is_valid),
-            Self::Int32 => as_integer(value).is_none_or(|number| i32::try_from(number).is_ok()),
-        }
-    }
-}
-
-pub fn named(name: &str) -> Option<Format> {
+pub fn named(name: &str) -> Option<StringFormat> {
     // To the server, `date-time` and `datetime` are one format.
-    Some(Format::Text(match name.replace('-', "").as_str() {
-        "int32" => return Some(Format::Int32),
+    Some(StringFormat::Text(match name.replace('-', "").as_str() {
+        "int32" => return Some(StringFormat::Int32),
+        "creditcard" | "isbn" | "isbn10" | "isbn13" => return Some(StringFormat::LeftToServer),
         "bsonobjectid" => |text| is_match!(text, "^[0-9a-fA-F]{24}$"),
         "byte" => |text| is_match!(text, "^(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(?:==|[A-Za-z0-9+/][A-Za-z0-9+/=])$"),
         "cidr" => is_cidr,
-        "creditcard" => is_credit_card,
         "date" => is_date,
         "datetime" => is_date_time,
         "duration" => is_duration,
@@ -48,9 +39,6 @@ pub fn named(name: &str) -> Option<Format> {
         "hostname" => is_hostname,
         "ipv4" => |text| text.contains('.') && address_bits(text).is_some(),
         "ipv6" => |text| text.parse::<Ipv6Addr>().is_ok(),
-        "isbn" => |text| is_isbn10(text) || is_isbn13(text),
-        "isbn10" => is_isbn10,
-        "isbn13" => is_isbn13,
         "k8slongname" => is_dns_subdomain,
         "k8sshortname" => is_dns_label,
         "mac" => is_mac,
@@ -146,9 +134,10 @@ fn is_uri(text: &str) -> bool {
     }
     let before_query = text.split('?').next().unwrap_or_default();
     let is_escaped = !is_match!(before_query, "%(?:.?$|[^0-9a-fA-F]|.[^0-9a-fA-F])");
-    let Some((scheme, rest)) = before_query.split_once(':').filter(|_| !text.starts_with('/')) else {
-        return text == "*" || (text.starts_with('/') && is_escaped);
-    };
+    if text.starts_with('/') {
+        return is_escaped;
+    }
+    let Some((scheme, rest)) = before_query.split_once(':') else { return text == "*" };
     let has_valid_host = rest.strip_prefix("//").is_none_or(|rest| {
         let authority = rest.split('/').next().unwrap_or_default();
         is_match!(authority, r#"^(?:[-A-Za-z0-9._:~!$&'()*+,;=%@]*@)?(?:\[[^ ]*\](?::[0-9]*)?|[^ #@\[\\^`{|}]*:[0-9]*|[^ #:@\[\\^`{|}]*)$"#)
@@ -168,31 +157,4 @@ fn uuid_marks(text: &str) -> Option<(u32, u32)> {
 fn is_rgb_color(text: &str) -> bool {
     const CHANNEL: &str = r"\s*(?:[1-9]?[0-9]|1[0-9]{2}|2[0-4][0-9]|25[0-5])\s*";
     is_match!(text, format!(r"^rgb\({CHANNEL},{CHANNEL},{CHANNEL}\)$"))
-}
-
-fn is_isbn10(text: &str) -> bool {
-    let text = text.replace([' ', '-'], "");
-    let weighted = text.chars().zip(1..).map(|(c, weight)| c.to_digit(10).unwrap_or(10) * weight);
-    is_match!(&text, "^[0-9]{9}[0-9X]$") && weighted.sum::<u32>().is_multiple_of(11)
-}
-
-fn is_isbn13(text: &str) -> bool {
-    let text = text.replace([' ', '-'], "");
-    let weighted = text.chars().filter_map(|c| c.to_digit(10)).zip([1, 3].into_iter().cycle()).map(|(d, w)| d * w);
-    is_match!(&text, "^[0-9]{13}$") && weighted.sum::<u32>().is_multiple_of(10)
-}
-
-/// A known issuer's prefix and length, and Luhn's checksum.
-fn is_credit_card(text: &str) -> bool {
-    let digits: String = text.chars().filter(char::is_ascii_digit).collect();
-    let is_issued = match digits.len() {
-        13 => digits.starts_with('4'),
-        14 => is_match!(&digits, "^3(?:0[0-5]|[68])"),
-        15 => is_match!(&digits, "^(?:3[47]|2131|1800)"),
-        16 => is_match!(&digits, "^(?:4|5[1-5]|6011|65|35)"),
-        _ => false,
-    };
-    let weighted = digits.chars().rev().filter_map(|c| c.to_digit(10)).zip([1, 2].into_iter().cycle());
-    is_issued
-        && weighted.map(|(digit, weight)| digit * weight / 10 + digit * weight % 10).sum::<u32>().is_multiple_of(10)
 }

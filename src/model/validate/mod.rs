@@ -4,25 +4,26 @@ mod cel;
 mod constraint;
 mod embedded;
 mod format;
-mod node;
 mod pattern;
 mod sample;
 mod tightened;
+mod types;
 mod unknown;
 mod walk;
 
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::fmt;
 
 use serde_json::Value;
 
 pub use self::format::is_dns_label;
-use self::node::Node;
 pub use self::sample::sample;
-pub use self::tightened::tightened;
+use self::walk::CompiledRules;
 use super::schema::Schema;
+use super::server::is_at_least;
 
 /// A rule of a schema. It holds nothing of any object, so it is safe to print.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,26 +77,20 @@ pub struct Validation {
     pub unevaluated: Vec<BrokenRule>,
 }
 
-/// Ratcheting is on by default from Kubernetes 1.30. A version that cannot be read counts as older.
+/// Ratcheting is on by default from Kubernetes 1.30.
 pub fn server_ratchets(git_version: &str) -> bool {
-    let mut numbers = git_version.trim_start_matches('v').split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
-    matches!((numbers.next(), numbers.next()), (Some(Ok(major)), Some(Ok(minor))) if (major, minor) >= (1, 30))
+    is_at_least(git_version, 30)
 }
 
 /// The rule for a custom object's name, if this breaks it. An empty name is generated, and Flux fills in `${…}`.
 pub fn bad_name(name: &str) -> Option<BrokenRule> {
-    let is_label = |label: &str| {
-        label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-            && !label.is_empty()
-            && label.trim_matches('-') == label
-    };
-    let is_valid = name.is_empty() || name.contains("${") || (name.len() <= 253 && name.split('.').all(is_label));
+    let is_valid = name.is_empty() || name.contains("${") || format::is_dns_subdomain(name);
     (!is_valid).then(|| BrokenRule::new("metadata.name", "a lowercase RFC 1123 subdomain", Ratcheting::Never))
 }
 
 /// The write that an object is judged for.
 #[derive(Clone, Copy, PartialEq)]
-enum Write {
+enum WriteKind {
     Create,
     /// An update that changes no value.
     Update,
@@ -105,38 +100,43 @@ enum Write {
 pub struct Validator {
     /// `None` if the schema is malformed.
     schema: Option<Schema>,
-    root: Node,
+    compiled: HashMap<String, CompiledRules>,
 }
 
 impl Validator {
     pub fn new(open_api_v3_schema: &Value) -> Self {
-        Self { schema: Schema::of_resource(open_api_v3_schema).ok(), root: Node::root(open_api_v3_schema) }
+        Self { schema: Schema::of_resource(open_api_v3_schema).ok(), compiled: HashMap::new() }
     }
 
     /// Judges a stored object, as the server does when it is written back unchanged.
-    pub fn check(&self, object: &Value) -> Validation {
-        self.validate(object, Write::Update)
+    pub fn check(&mut self, object: &Value) -> Validation {
+        self.validate(object, WriteKind::Update)
     }
 
     /// Judges a manifest, as the server does when a server-side apply creates it.
-    pub fn check_manifest(&self, manifest: &Value) -> Validation {
-        self.validate(manifest, Write::Create)
+    pub fn check_manifest(&mut self, manifest: &Value) -> Validation {
+        self.validate(manifest, WriteKind::Create)
     }
 
     /// The paths that a server-side apply refuses as not declared in the schema.
     pub fn unknown_fields(&self, manifest: &Value) -> Vec<String> {
-        unknown::fields(&self.root, manifest)
+        self.schema.as_ref().map(|schema| unknown::fields(schema, manifest)).unwrap_or_default()
     }
 
-    fn validate(&self, object: &Value, write: Write) -> Validation {
+    /// What this schema asks of an object that `old` did not.
+    pub fn tightened_since(&self, old: &Self) -> Vec<BrokenRule> {
+        tightened::tightened(old.schema.as_ref(), self.schema.as_ref())
+    }
+
+    fn validate(&mut self, object: &Value, write: WriteKind) -> Validation {
         let Some(schema) = &self.schema else {
             let everything = BrokenRule::new("", "a schema that cannot be read", Ratcheting::Never);
             return Validation { broken: Vec::new(), unevaluated: vec![everything] };
         };
         let mut object = schema.stored(object);
-        if write == Write::Update {
-            self.root.drop_nulls(&mut object);
+        if write == WriteKind::Update {
+            types::drop_nulls(schema, &mut object);
         }
-        walk::validate(&self.root, &object, write)
+        walk::validate(schema, &mut self.compiled, &object, write)
     }
 }

@@ -117,11 +117,21 @@ fn what_cannot_be_evaluated_is_neither_passed_nor_broken() {
         (ruled(list, "Thing{a: 1} == self"), json!([])),
         (json!({"type": "string", "pattern": "(?=a)"}), json!("a")),
         (json!({"type": "integer", "format": "int32"}), json!(1_u64 << 31)),
+        (json!({"type": "string", "format": "isbn"}), json!("0-321-75104-3")),
         (json!({"type": "thing"}), json!("a")),
     ] {
         let found = check(&schema, spec);
         assert_eq!((found.broken.len(), found.unevaluated.len()), (0, 1), "{schema}");
     }
+}
+
+#[test]
+fn a_rule_that_loops_too_long_is_given_up_on() {
+    let list = json!({"type": "array", "items": {"type": "integer"}});
+    let mut validator =
+        Validator::new(&with_spec(ruled(list, "self.all(a, self.all(b, self.all(c, a + b + c >= 0)))")));
+    let mut unevaluated = |items: i64| validator.check(&object(Value::from_iter(0..items))).unevaluated.len();
+    assert_eq!([unevaluated(10), unevaluated(200), unevaluated(10)], [0, 1, 0]);
 }
 
 #[test]
@@ -153,10 +163,10 @@ fn says_where_ratcheting_lets_an_edit_through() {
 
 #[test]
 fn a_manifest_has_no_former_self() {
-    let growing = Validator::new(&with_spec(ruled(json!({"type": "integer"}), "self > oldSelf")));
+    let mut growing = Validator::new(&with_spec(ruled(json!({"type": "integer"}), "self > oldSelf")));
     assert_eq!(growing.check_manifest(&object(json!(1))), Validation::default());
     let rule = json!({"rule": "oldSelf.hasValue() || self > 1", "optionalOldSelf": true});
-    let lenient = Validator::new(&with_spec(json!({"type": "integer", "x-kubernetes-validations": [rule]})));
+    let mut lenient = Validator::new(&with_spec(json!({"type": "integer", "x-kubernetes-validations": [rule]})));
     assert_eq!(lenient.check(&object(json!(1))), Validation::default());
     assert_eq!(lenient.check_manifest(&object(json!(1))).broken.len(), 1);
 }
@@ -175,6 +185,10 @@ fn names_the_fields_that_an_apply_refuses() {
         validator.unknown_fields(&manifest),
         ["metadata.lables", "spec.list[].shape", "spec.map.*.shape", "spec.x"]
     );
+}
+
+fn tightened(old: &Value, new: &Value) -> Vec<BrokenRule> {
+    Validator::new(new).tightened_since(&Validator::new(old))
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::node::Node;
 use crate::model::path;
+use crate::model::schema::Schema;
 
 const METADATA_FIELDS: [&str; 15] = [
     "annotations",
@@ -25,7 +25,7 @@ const METADATA_FIELDS: [&str; 15] = [
     "uid",
 ];
 
-pub fn fields(root: &Node, manifest: &Value) -> Vec<String> {
+pub fn fields(root: &Schema, manifest: &Value) -> Vec<String> {
     let mut unknown = BTreeSet::new();
     collect(root, manifest, false, &mut unknown);
     Vec::from_iter(unknown)
@@ -33,11 +33,11 @@ pub fn fields(root: &Node, manifest: &Value) -> Vec<String> {
 
 /// An apply takes any field below a place that preserves unknown ones, and in an object that declares none.
 /// The server may still prune it afterwards.
-fn collect(node: &Node, value: &Value, is_preserved: bool, unknown: &mut BTreeSet<String>) {
+fn collect(node: &Schema, value: &Value, is_preserved: bool, unknown: &mut BTreeSet<String>) {
     let is_preserved = is_preserved || node.preserves_unknown;
     let is_open = is_preserved || (node.properties.is_empty() && !node.is_resource);
     for (key, field) in value.as_object().into_iter().flatten() {
-        match (key.as_str(), node.field(key)) {
+        match (key.as_str(), node.declared(key)) {
             ("apiVersion" | "kind", _) if node.is_resource => {}
             ("metadata", _) if node.is_resource => {
                 let keys = field.as_object().into_iter().flat_map(|metadata| metadata.keys());

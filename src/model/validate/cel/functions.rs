@@ -8,6 +8,7 @@ use kube::core::cel::cel::extractors::This;
 use kube::core::cel::cel::{Context, ExecutionError, Value};
 use regex::Regex;
 
+use super::budget;
 use crate::model::validate::pattern;
 
 /// Functions that end in an error only where the server's do.
@@ -18,6 +19,7 @@ const MOST_PATTERNS: usize = 256;
 
 pub static CONTEXT: LazyLock<Context<'static>> = LazyLock::new(|| {
     let mut context = Context::default().with_all();
+    context.add_function(budget::STEP, budget::step);
     context.add_function("size", size);
     context.add_function("matches", matches);
     context.add_function("type", type_of);

@@ -1,5 +1,6 @@
 //! A schema's `x-kubernetes-validations`, evaluated with kube's CEL library.
 
+mod budget;
 mod functions;
 mod values;
 
@@ -12,20 +13,23 @@ use kube::core::cel::cel::parser::Parser;
 use kube::core::cel::cel::{Context, ExecutionError, IdedExpr, Value as CelValue};
 use serde_json::Value;
 
-use super::Write;
+use self::budget::Budget;
+use super::WriteKind;
 use super::constraint::LONGEST_RULE;
-use super::node::Node;
+use super::types::has_type;
+use crate::model::schema::Schema;
 use crate::model::text;
 
-pub struct Rule {
+pub struct CelRule {
     source: String,
     /// `optionalOldSelf`: the rule runs on a create too.
     old_is_optional: bool,
     program: OnceLock<Option<Program>>,
+    budget: Budget,
 }
 
 #[derive(Clone, Copy)]
-pub enum Outcome {
+pub enum RuleResult {
     Holds,
     Broken,
     /// It ends in an error on the server too, which refuses the write.
@@ -33,9 +37,16 @@ pub enum Outcome {
     Unknown,
 }
 
-impl Rule {
-    pub fn new(rule: &Value) -> Self {
+impl CelRule {
+    /// The `x-kubernetes-validations` of one node.
+    pub fn all_of(node: &Schema) -> Vec<Self> {
+        let rules = node.keywords.get("x-kubernetes-validations").and_then(Value::as_array);
+        rules.into_iter().flatten().map(Self::new).collect()
+    }
+
+    fn new(rule: &Value) -> Self {
         Self {
+            budget: Budget::default(),
             source: rule["rule"].as_str().unwrap_or_default().to_owned(),
             old_is_optional: rule["optionalOldSelf"] == true,
             program: OnceLock::new(),
@@ -61,37 +72,41 @@ impl Rule {
         self.program.get_or_init(|| Program::compile(&self.source)).as_ref()
     }
 
-    fn run(&self, scope: &Context, value: &CelValue, write: Write) -> Outcome {
-        let Some(program) = self.program() else { return Outcome::Unknown };
+    fn run(&self, scope: &Context, value: &CelValue, write: WriteKind) -> RuleResult {
+        let Some(program) = self.program() else { return RuleResult::Unknown };
         let mut scope = scope.new_inner_scope();
         if program.uses_old_self {
             let old = match (self.old_is_optional, write) {
                 (false, _) => value.clone(),
-                (true, Write::Update) => CelValue::Opaque(Arc::new(OptionalValue::of(value.clone()))),
-                (true, Write::Create) => CelValue::Opaque(Arc::new(OptionalValue::none())),
+                (true, WriteKind::Update) => CelValue::Opaque(Arc::new(OptionalValue::of(value.clone()))),
+                (true, WriteKind::Create) => CelValue::Opaque(Arc::new(OptionalValue::none())),
             };
             scope.add_variable_from_value("oldSelf", old);
         }
         // The library panics on some expressions that it does not support.
-        match catch_unwind(AssertUnwindSafe(|| scope.resolve(&program.expression))) {
-            Ok(Ok(CelValue::Bool(true))) => Outcome::Holds,
-            Ok(Ok(CelValue::Bool(false))) => Outcome::Broken,
-            Ok(Err(ExecutionError::NoSuchKey(_))) if !program.may_recover => Outcome::Fails,
-            _ => Outcome::Unknown,
+        match self.budget.run(|| catch_unwind(AssertUnwindSafe(|| scope.resolve(&program.expression)))) {
+            Some(Ok(Ok(CelValue::Bool(true)))) => RuleResult::Holds,
+            Some(Ok(Ok(CelValue::Bool(false)))) => RuleResult::Broken,
+            Some(Ok(Err(ExecutionError::NoSuchKey(_)))) if !program.may_recover => RuleResult::Fails,
+            _ => RuleResult::Unknown,
         }
     }
 }
 
-/// The outcome of each rule of `node` that the server runs on this write.
-pub fn evaluate<'a>(node: &'a Node, value: &Value, write: Write) -> Vec<(&'a Rule, Outcome)> {
-    if node.rules.is_empty() || value.is_null() {
+/// The result of each of the `rules` of `node` that the server runs on this write.
+pub fn evaluate<'a>(
+    rules: &'a [CelRule],
+    node: &Schema,
+    value: &Value,
+    write: WriteKind,
+) -> Vec<(&'a CelRule, RuleResult)> {
+    if rules.is_empty() || value.is_null() {
         return Vec::new();
     }
-    let rules =
-        node.rules.iter().filter(|rule| write == Write::Update || rule.old_is_optional || !rule.is_transition());
+    let rules = rules.iter().filter(|rule| write == WriteKind::Update || rule.old_is_optional || !rule.is_transition());
     let Some(this) = values::convert(node, value) else {
         // With a wrong type further down, all depends on whether the rule reads that value.
-        let outcome = if node.has_type_of(value) { Outcome::Unknown } else { Outcome::Fails };
+        let outcome = if has_type(node, value) { RuleResult::Unknown } else { RuleResult::Fails };
         return rules.map(|rule| (rule, outcome)).collect();
     };
     let mut scope = functions::CONTEXT.new_inner_scope();
@@ -116,7 +131,7 @@ impl Program {
     }
 
     /// Turns `a.b` into `a["b"]`, and `a.?b` into `a[?"b"]`. The library gets only the latter forms right for
-    /// optional values, and copies less for them.
+    /// optional values, and copies less for them. Also makes each step of a loop count against the budget.
     fn adapt(&mut self, node: &mut IdedExpr) -> Option<()> {
         match &mut node.expr {
             Expr::Ident(name) => self.uses_old_self |= name == "oldSelf",
@@ -147,6 +162,8 @@ impl Program {
             Expr::Comprehension(each) => {
                 self.may_recover = true;
                 [&mut each.iter_range, &mut each.loop_step].into_iter().try_for_each(|part| self.adapt(part))?;
+                let args = vec![std::mem::take(&mut each.loop_cond)];
+                each.loop_cond.expr = Expr::Call(CallExpr { func_name: budget::STEP.to_owned(), target: None, args });
             }
             Expr::List(list) => list.elements.iter_mut().try_for_each(|element| self.adapt(element))?,
             Expr::Map(map) => {

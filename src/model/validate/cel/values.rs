@@ -6,30 +6,33 @@ use base64::Engine;
 use kube::core::cel::cel::{Value as CelValue, functions};
 use serde_json::{Map, Value};
 
-use crate::model::validate::node::{Kind, Node, as_integer};
+use crate::model::schema::{Schema, Type};
+use crate::model::validate::types::{as_integer, has_type};
 
 /// `None` if some value in it is not of the type or format that the schema gives it.
-pub fn convert(node: &Node, value: &Value) -> Option<CelValue> {
-    if !node.has_type_of(value) {
+pub fn convert(node: &Schema, value: &Value) -> Option<CelValue> {
+    if !has_type(node, value) {
         return None;
     }
     match (value, &node.items) {
-        (Value::Object(fields), _) if node.kind == Kind::Object => object(node, fields),
+        (Value::Object(fields), _) if node.kind == Some(Type::Object) => object(node, fields),
         (Value::Array(items), Some(item_node)) => {
             items.iter().map(|item| convert(item_node, item)).collect::<Option<Vec<_>>>().map(CelValue::from)
         }
-        (Value::Number(number), _) if node.kind == Kind::Number => number.as_f64().map(CelValue::Float),
-        (Value::String(text), _) if node.kind == Kind::String => string(text, node.format()),
+        (Value::Number(number), _) if node.kind == Some(Type::Number) => number.as_f64().map(CelValue::Float),
+        (Value::String(text), _) if node.kind == Some(Type::String) => {
+            string(text, node.keywords.get("format").and_then(Value::as_str))
+        }
         _ => Some(untyped(value)),
     }
 }
 
-fn object(node: &Node, fields: &Map<String, Value>) -> Option<CelValue> {
+fn object(node: &Schema, fields: &Map<String, Value>) -> Option<CelValue> {
     let mut converted = HashMap::with_capacity(fields.len());
     for (key, value) in fields {
-        let field = match node.field(key) {
+        let field = match node.declared(key) {
             // A field that is null counts as absent. A map's entry does not.
-            _ if value.is_null() && node.map_values.is_none() => continue,
+            _ if value.is_null() && node.additional_properties.is_none() => continue,
             _ if node.is_resource && key == "metadata" => {
                 let names =
                     ["name", "generateName"].into_iter().filter_map(|key| Some((key, untyped(value.get(key)?))));

@@ -1,0 +1,99 @@
+//! The objects that come with a release, held against the CRDs as they will be.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::live_crds::LiveCrds;
+use crate::check::facts::{CrdFacts, Manifest, ManifestFault, NewCrd};
+use crate::model::crd::Crd;
+use crate::model::crd::json::version_schema;
+use crate::model::validate::{self, Validator};
+use crate::release::{ChartPart, Document, Release, ReleaseCrd};
+
+/// The faulty ones among the objects that a CRD defines, and the objects that none does.
+pub fn against_crds<'a>(
+    release: &'a Release,
+    live: &LiveCrds,
+    crds: &[CrdFacts],
+    new_crds: &[NewCrd],
+) -> (Vec<Manifest>, Vec<&'a Document>) {
+    // The release's own CRDs go before the live ones.
+    let next = crds
+        .iter()
+        .map(|crd| &crd.next)
+        .chain(new_crds.iter().filter(|crd| crd.collision.is_none()).map(|crd| &crd.next));
+    let all = live.values().map(|live| &live.crd).chain(next);
+    let by_kind: BTreeMap<_, _> = all.map(|crd| ((crd.group.as_str(), crd.names.kind.as_str()), crd)).collect();
+
+    let (mut groups, mut others) = (BTreeMap::new(), Vec::new());
+    for document in release.objects.iter().filter(|document| is_for_cluster(document)) {
+        let (group, version) = document.group_version();
+        match by_kind.get(&(group, document.kind.as_str())) {
+            Some(crd) => groups.entry((&crd.name, version)).or_insert((*crd, Vec::new())).1.push(document),
+            None => others.push(document),
+        }
+    }
+    let mut faulty = Vec::new();
+    for ((name, version), (crd, documents)) in groups {
+        let (entry, live) = (release.crds.get(name), live.get(name));
+        let definition = match (entry, live.and_then(|live| live.json.as_deref())) {
+            (Some(entry), _) => entry.outcome(&Value::Null),
+            (None, json) => json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default(),
+        };
+        let mut validator = Validator::new(version_schema(&definition, version));
+        // Helm looks up every template's kind before it applies the first.
+        let part = entry.and_then(ReleaseCrd::origin).map(|origin| origin.part);
+        let is_in_crds_folder = part == Some(ChartPart::CrdsFolder);
+        let comes_too_late = (is_in_crds_folder || part == Some(ChartPart::Template))
+            && crd.serves(version)
+            && !live.is_some_and(|live| live.crd.serves(version));
+        for document in documents {
+            if comes_too_late && ChartPart::of(document) == ChartPart::Template {
+                faulty.push(Manifest::new(
+                    document,
+                    ManifestFault::DefinedTooLate { crd: name.clone(), is_in_crds_folder },
+                ));
+            }
+            faulty.extend(fault(document, crd, version, &mut validator).map(|fault| Manifest::new(document, fault)));
+        }
+    }
+    (faulty, others)
+}
+
+fn fault(document: &Document, crd: &Crd, version: &str, validator: &mut Validator) -> Option<ManifestFault> {
+    let name = crd.name.clone();
+    let Some(served) = crd.version(version).filter(|version| version.served) else {
+        return Some(ManifestFault::Unserved {
+            crd: name,
+            successor: crd.served().next().map(|version| version.name.clone()),
+        });
+    };
+    let mut object: Value = serde_json::from_str(document.json.as_deref()?).ok()?;
+    let unknown_fields = validator.unknown_fields(&object);
+    // An apply of the main resource leaves a status subresource alone.
+    if let Some(fields) = object.as_object_mut().filter(|_| served.has_status) {
+        fields.remove("status");
+    }
+    let mut validation = validator.check_manifest(&object);
+    validation.broken.extend(validate::bad_name(&document.name));
+    if !validation.broken.is_empty() || !unknown_fields.is_empty() {
+        return Some(ManifestFault::Invalid { crd: name, broken: validation.broken, unknown_fields });
+    }
+    (!validation.unevaluated.is_empty())
+        .then_some(ManifestFault::Unevaluated { crd: name, rules: validation.unevaluated })
+}
+
+pub fn of_kind<'a>(release: &'a Release, crd: &'a Crd) -> impl Iterator<Item = &'a Document> {
+    let is_of_kind = |document: &&Document| document.kind == crd.names.kind && document.group_version().0 == crd.group;
+    release.objects.iter().filter(is_of_kind).filter(|document| is_for_cluster(document))
+}
+
+/// A folder of manifests also holds files for other tools, in the same form.
+pub fn is_for_cluster(document: &Document) -> bool {
+    let is_local = document.group_version().0.ends_with(".config.k8s.io")
+        || document.json.as_ref().is_some_and(|json| json.contains(r#""config.kubernetes.io/local-config":"true""#));
+    let has_name =
+        !document.name.is_empty() || document.json.as_ref().is_some_and(|json| json.contains(r#""generateName":"#));
+    !document.api_version.is_empty() && !document.kind.is_empty() && has_name && !is_local
+}

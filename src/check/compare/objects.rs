@@ -1,0 +1,209 @@
+//! The checks that a CRD's objects stream past, grouped by the live version that they are read through.
+//!
+//! They own their data, so that they can run on another thread.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::change::CrdChange;
+use super::narrowing::{self, Narrowing};
+use crate::check::facts::{
+    Gap, Loss, Losses, ObjectFacts, Observation, PruneTime, Pruning, RuleFacts, RuleViolations, StorageFix,
+};
+use crate::model::crd::json::version_schema;
+use crate::model::loss::{self, Transform};
+use crate::model::object::Object;
+use crate::model::path::{self, AcceptedLoss};
+use crate::model::saved;
+use crate::model::schema::ObjectView;
+use crate::model::validate::{self, Validator};
+
+/// Paths and rules that are kept of one comparison. A map's keys make paths of their own, without end.
+const MOST_KEPT: usize = 200;
+
+pub struct ObjectChecks {
+    pub by_version: BTreeMap<String, VersionChecks>,
+    /// Versions of the release at which only its own webhook could show the objects.
+    needing_webhook: Vec<String>,
+}
+
+pub struct VersionChecks {
+    version: String,
+    prunings: Vec<PruningCheck>,
+    rules: Vec<RuleCheck>,
+}
+
+struct PruningCheck {
+    narrowing: Narrowing,
+    accepted: AcceptedLoss,
+    losses: Losses,
+    removes_values: bool,
+}
+
+struct RuleCheck {
+    version: String,
+    now: Validator,
+    next: Validator,
+    /// Whether `now` is asked too. A rule that an object breaks already is not the release's doing.
+    compares: bool,
+    /// Then the live schema is the release's, so every broken rule counts.
+    is_installed: bool,
+    ratchets: bool,
+    invalid: RuleViolations,
+}
+
+impl ObjectChecks {
+    /// There are none unless the two CRDs alone leave a doubt.
+    pub fn for_loss(change: &CrdChange, fix: &StorageFix, accepted: &AcceptedLoss) -> Self {
+        let mut checks = Self { by_version: BTreeMap::new(), needing_webhook: Vec::new() };
+        for narrowing in narrowing::of(change, fix) {
+            let (version, accepted) = (narrowing.version.clone(), accepted.clone());
+            let check = PruningCheck { narrowing, accepted, losses: Losses::default(), removes_values: false };
+            checks.through(&version).prunings.push(check);
+        }
+        checks
+    }
+
+    /// Adds the validation rules of each version that the release serves.
+    pub fn with_rules(mut self, change: &CrdChange, is_installed: bool, ratchets: bool) -> Self {
+        let (now, next) = (&change.now.crd, &change.next.crd);
+        // Clients of a version that goes will have to pass the rules of one that stays.
+        let loses_version = now.served().any(|version| !next.serves(&version.name));
+        for version in next.served().map(|version| version.name.as_str()) {
+            let is_converted_anew = next.webhook.is_some() && now.webhook.is_none() && version != now.storage_version;
+            let through = match now.served().next() {
+                _ if is_converted_anew => None,
+                _ if now.serves(version) => Some(version),
+                Some(served) if next.webhook.is_none() && now.webhook.is_none() => Some(served.name.as_str()),
+                _ => None,
+            };
+            let Some(through) = through else {
+                self.needing_webhook.push(version.to_owned());
+                continue;
+            };
+            let schemas = [version_schema(&change.now_value, through), version_schema(&change.next_value, version)];
+            let mut formerly = now.served().map(|served| version_schema(&change.now_value, &served.name));
+            if is_installed
+                || schemas[0] != schemas[1]
+                || (loses_version && formerly.any(|schema| schema != schemas[1]))
+            {
+                self.through(through).rules.push(RuleCheck {
+                    version: version.to_owned(),
+                    now: Validator::new(schemas[0]),
+                    next: Validator::new(schemas[1]),
+                    compares: !loses_version,
+                    is_installed,
+                    ratchets,
+                    invalid: RuleViolations::default(),
+                });
+            }
+        }
+        self
+    }
+
+    fn through(&mut self, version: &str) -> &mut VersionChecks {
+        let empty = || VersionChecks { version: version.to_owned(), prunings: Vec::new(), rules: Vec::new() };
+        self.by_version.entry(version.to_owned()).or_insert_with(empty)
+    }
+
+    /// Adds the results of all checks that are left. `seen` says how the read through each version went.
+    pub fn finish(self, seen: impl Fn(&str) -> Observation<()>, facts: &mut ObjectFacts) {
+        let unknown =
+            |version| RuleFacts { version, tightened: Vec::new(), seen: Observation::Unknown(Gap::NeedsWebhook) };
+        facts.validations.extend(self.needing_webhook.into_iter().map(unknown));
+        self.by_version.into_iter().for_each(|(version, checks)| checks.finish(&seen(&version), facts));
+    }
+}
+
+impl VersionChecks {
+    pub fn visit(&mut self, object: &Object) {
+        self.prunings.iter_mut().for_each(|check| check.visit(object));
+        self.rules.iter_mut().for_each(|check| check.visit(object));
+    }
+
+    pub fn finish(self, seen: &Observation<()>, facts: &mut ObjectFacts) {
+        for PruningCheck { narrowing, losses, removes_values, .. } in self.prunings {
+            let (when, preferred) = (narrowing.when, narrowing.preferred.as_ref().map(|it| it.version.clone()));
+            // A field of status counts only where it cannot be read: a migration could not save it first, and a check
+            // with no objects names every field that goes.
+            let has_status =
+                matches!((seen, when), (Observation::NoObjects, _) | (Observation::Unserved, PruneTime::Migration));
+            let at_risk =
+                narrowing.at_risk().into_iter().filter(|at| has_status || !path::is_within(at, "status")).collect();
+            facts.prunings.push(Pruning {
+                version: self.version.clone(),
+                when,
+                preferred,
+                at_risk,
+                removes_values: removes_values.then(|| narrowing.to.clone()),
+                seen: seen.with(losses),
+            });
+        }
+        for RuleCheck { version, now, next, invalid, .. } in self.rules {
+            let tightened =
+                if matches!(seen, Observation::NoObjects) { next.tightened_since(&now) } else { Vec::new() };
+            facts.validations.push(RuleFacts { version, tightened, seen: seen.with(invalid) });
+        }
+    }
+}
+
+impl PruningCheck {
+    fn visit(&mut self, object: &Object) {
+        let Narrowing { from, to, .. } = &self.narrowing;
+        let value = self.narrowing.at_stake(&object.value);
+        let stored = to.stored(&value);
+        let view = ObjectView { value: &value, schema: from };
+        let found = loss::compare(view, &stored, Transform::Pruning);
+        self.removes_values |= found.removed().next().is_some();
+        if found.removed().any(|at| path::is_within(at, "status")) {
+            let mut of_status = saved::to_save(view, &stored, &found, &self.accepted);
+            of_status.retain(|saved| saved.path.starts_with("status") && !saved.is_trivial());
+            if !of_status.is_empty() {
+                self.losses.status.objects.add(&object.id);
+                keep(&mut self.losses.status.paths, of_status.iter().map(|saved| saved.path.path()));
+            }
+        }
+        let lost = found.lost;
+        let misfit = to.violation(&stored).filter(|rule| !path::is_within(&rule.path(), "status"));
+        let misfit = if misfit.is_some() && self.narrowing.was_fit(&value) { misfit } else { None };
+        for (is_accepted, loss) in [(false, &mut self.losses.refused), (true, &mut self.losses.accepted)] {
+            let lost: Vec<_> = lost.iter().filter(|lost| self.accepted.covers(&lost.path) == is_accepted).collect();
+            let misfit = misfit.as_ref().filter(|rule| self.accepted.covers(&rule.path()) == is_accepted);
+            if lost.is_empty() && misfit.is_none() {
+                continue;
+            }
+            let Loss { objects, paths, roots, misfits } = loss;
+            objects.add(&object.id);
+            keep(paths, lost.iter().map(|lost| lost.path.clone()));
+            keep(roots, lost.iter().map(|lost| lost.root.clone()).chain(misfit.map(|rule| rule.path())));
+            if misfits.len() < MOST_KEPT {
+                misfits.extend(misfit.map(|rule| (rule.path(), rule.to_string())));
+            }
+        }
+    }
+}
+
+impl RuleCheck {
+    fn visit(&mut self, object: &Object) {
+        let validate::Validation { mut broken, mut unevaluated } = self.next.check(&object.value);
+        if self.compares && !(broken.is_empty() && unevaluated.is_empty()) {
+            let already = self.now.check(&object.value);
+            broken.retain(|rule| self.is_installed || !already.broken.contains(rule));
+            unevaluated.retain(|rule| !already.unevaluated.contains(rule));
+        }
+        keep(&mut self.invalid.unevaluated, unevaluated);
+        if !broken.is_empty() {
+            let is_unwritable = broken.iter().any(|rule| rule.refuses_every_write(self.ratchets));
+            let breach = if is_unwritable { &mut self.invalid.unwritable } else { &mut self.invalid.editable };
+            breach.objects.add(&object.id);
+            keep(&mut breach.rules, broken);
+        }
+    }
+}
+
+fn keep<T: Ord>(kept: &mut BTreeSet<T>, more: impl IntoIterator<Item = T>) {
+    for item in more {
+        if kept.len() < MOST_KEPT {
+            kept.insert(item);
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! All that a survey learns, and that the judges go by.
+
+mod apply;
+mod crd;
+mod dependents;
+mod gap;
+mod manifest;
+mod names;
+mod objects;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+pub use self::apply::{ApplyFacts, Refusal};
+pub use self::crd::{Collision, CrdFacts, ServingFault, StorageFix};
+pub use self::dependents::{AdmissionHook, Children, Dependents, HelmUse, Watchers};
+pub use self::gap::{Fact, Gap, Partial};
+pub use self::manifest::{Manifest, ManifestFault};
+pub use self::names::{ObjectName, Objects};
+pub use self::objects::{
+    InvalidObjects, Loss, Losses, MetadataFacts, ObjectFacts, Observation, PruneTime, Pruning, RuleFacts,
+    RuleViolations, StaleManagers,
+};
+use super::options::CheckOptions;
+use crate::model::crd::Crd;
+use crate::model::install::marks::{InstallerMarks, ReleaseOwner};
+use crate::release::Origin;
+
+pub struct Facts {
+    pub options: CheckOptions,
+    /// `None` without a cluster.
+    pub server_time: Option<Timestamp>,
+    /// The release's CRDs that the cluster has.
+    pub crds: Vec<CrdFacts>,
+    pub new_crds: Vec<NewCrd>,
+    /// Whose objects the input replaces, if it is a whole release.
+    pub owners: BTreeSet<ReleaseOwner>,
+    pub removed_crds: Fact<Vec<RemovedCrd>>,
+    /// The release's other objects, where something is amiss.
+    pub manifests: Fact<Vec<Manifest>>,
+    pub dependents: Dependents,
+}
+
+impl Facts {
+    /// With nothing but these CRDs looked at.
+    pub fn of_crds(crds: Vec<CrdFacts>, options: &CheckOptions, server_time: Option<Timestamp>) -> Self {
+        Self {
+            options: options.clone(),
+            server_time,
+            crds,
+            new_crds: Vec::new(),
+            owners: BTreeSet::new(),
+            removed_crds: Err(Gap::NotAsked),
+            manifests: Err(Gap::NotAsked),
+            dependents: Dependents::unknown(&Gap::NotAsked),
+        }
+    }
+
+    pub fn has_cluster(&self) -> bool {
+        self.server_time.is_some()
+    }
+
+    /// The findings of a judge that takes one CRD at a time.
+    pub fn each_crd<T: IntoIterator>(&self, judge: impl Fn(&CrdFacts) -> T) -> Vec<T::Item> {
+        self.crds.iter().flat_map(judge).collect()
+    }
+
+    /// The manifests for which `key` has an answer, grouped by it.
+    pub fn manifests_by<K: Ord>(&self, key: impl Fn(&Manifest) -> Option<K>) -> BTreeMap<K, Vec<&Manifest>> {
+        let mut groups: BTreeMap<K, Vec<_>> = BTreeMap::new();
+        for manifest in self.manifests.iter().flatten() {
+            if let Some(key) = key(manifest) {
+                groups.entry(key).or_default().push(manifest);
+            }
+        }
+        groups
+    }
+}
+
+/// A CRD that the cluster lacks.
+pub struct NewCrd {
+    pub next: Crd,
+    pub origin: Origin,
+    pub collision: Option<Collision>,
+    pub creation: Partial<Refusal>,
+}
+
+/// A CRD that its installer will delete.
+pub struct RemovedCrd {
+    pub name: String,
+    /// `None` where only the former release tells that it was a member.
+    pub owner: Option<ReleaseOwner>,
+    pub marks: InstallerMarks,
+    pub is_in_crds_folder: bool,
+    pub objects: Fact<Objects>,
+}

@@ -1,0 +1,39 @@
+use crate::check::code::Code;
+use crate::check::facts::{Facts, Gap, RemovedCrd};
+use crate::check::finding::{Finding, Judge, Severity};
+use crate::check::fix::{Fix, Repair};
+
+pub const JUDGE: Judge = Judge {
+    code: Code::CrdRemoved,
+    question: "whether the installer will delete a CRD",
+    can_block: true,
+    needs_cluster: false,
+    find,
+};
+
+fn find(facts: &Facts) -> Vec<Finding> {
+    match &facts.removed_crds {
+        Ok(removed) => removed.iter().map(finding).collect(),
+        Err(gap) => vec![JUDGE.unchecked("customresourcedefinitions.apiextensions.k8s.io", gap)],
+    }
+}
+
+fn finding(crd: &RemovedCrd) -> Finding {
+    let (may_have_objects, with) = match &crd.objects {
+        Ok(objects) if objects.count > 0 => (true, format!(" with its {objects}")),
+        Ok(_) => (false, ". It has no objects".to_owned()),
+        Err(gap) => (*gap != Gap::NoCluster, " with any objects that it has".to_owned()),
+    };
+    let what = if crd.is_in_crds_folder { "has moved out of the chart's templates" } else { "has left the release" };
+    let installer = crd.owner.as_ref().map_or("its installer".to_owned(), ToString::to_string);
+    let message = format!("the CRD {what}, so {installer} will delete it{with}");
+    let fix = match crd.owner {
+        _ if !may_have_objects => Fix::by_hand("if nothing will create such objects, there is nothing to do"),
+        None => {
+            Fix::by_hand("put the CRD back, or have your installer keep it. `prepare` can see to that on each cluster")
+        }
+        Some(_) => Fix::prepare(),
+    };
+    let finding = JUDGE.finding(Severity::blocker_if(may_have_objects), &crd.name, message, fix);
+    Finding { objects: crd.objects.clone().ok(), ..finding.with_repair(crd.owner.clone().map(Repair::Keep)) }
+}

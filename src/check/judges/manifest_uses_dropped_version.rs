@@ -1,0 +1,52 @@
+use std::collections::BTreeSet;
+
+use super::phrases::{NO_MATCHES, manifest_list};
+use crate::check::code::Code;
+use crate::check::facts::{Facts, Manifest, ManifestFault};
+use crate::check::finding::{Finding, Judge};
+use crate::check::fix::{Fix, FixCommand};
+use crate::model::text::shell_word;
+
+pub const JUDGE: Judge = Judge {
+    code: Code::ManifestUsesDroppedVersion,
+    question: "whether the release's objects use a version that goes",
+    can_block: true,
+    needs_cluster: false,
+    find,
+};
+
+fn find(facts: &Facts) -> Vec<Finding> {
+    if let Err(gap) = &facts.manifests {
+        return vec![JUDGE.unchecked("", gap)];
+    }
+    let unserved = facts.manifests_by(|manifest| match &manifest.fault {
+        ManifestFault::Unserved { crd, successor } => {
+            Some((crd.clone(), manifest.api_version.rsplit('/').next()?.to_owned(), successor.clone()))
+        }
+        _ => None,
+    });
+    let mut findings = Vec::new();
+    for ((crd, version, successor), manifests) in unserved {
+        let places = manifest_list(&manifests);
+        let message = format!("{version} will not be served, so the install fails with {NO_MATCHES} at {places}");
+        findings.push(JUDGE.blocker(&crd, message, convert(&crd, successor, &manifests)).with_manifests(&manifests));
+    }
+    findings
+}
+
+/// The command names the CRD, as the same files may hold other kinds that have such a version too.
+fn convert(crd: &str, successor: Option<String>, manifests: &[&Manifest]) -> Fix {
+    let Some(version) = successor else {
+        return Fix::by_hand("remove those objects, or have the release serve a version of their kind");
+    };
+    let files: BTreeSet<_> =
+        manifests.iter().filter(|manifest| manifest.is_local_file).map(|manifest| &manifest.place.file).collect();
+    if files.is_empty() {
+        return Fix::by_hand(format!(
+            "write those objects at {version}. `convert` does that for the files that they come from"
+        ));
+    }
+    let not_a_flag = |file: &String| if file.starts_with('-') { format!("./{file}") } else { file.clone() };
+    let files = files.into_iter().map(|file| shell_word(&not_a_flag(file))).collect::<Vec<_>>().join(" ");
+    Fix::run("", FixCommand::Convert(format!("{files} --kind {} --to {}", shell_word(crd), shell_word(&version))))
+}

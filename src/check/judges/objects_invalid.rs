@@ -1,0 +1,76 @@
+use std::collections::BTreeSet;
+
+use super::phrases::{ADD_OBJECTS, broken_rules, unevaluated};
+use crate::check::code::Code;
+use crate::check::facts::{CrdFacts, Facts, InvalidObjects, Observation, RuleViolations};
+use crate::check::finding::{Finding, Judge, Severity};
+use crate::check::fix::Fix;
+use crate::model::text::list;
+use crate::model::validate::BrokenRule;
+
+pub const JUDGE: Judge = Judge {
+    code: Code::ObjectsInvalid,
+    question: "whether stored objects pass the new schema",
+    can_block: true,
+    needs_cluster: false,
+    find: |facts| facts.each_crd(|crd| find(crd, facts)),
+};
+
+fn find(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
+    let (mut all, mut tightened, mut findings) = (RuleViolations::default(), BTreeSet::new(), Vec::new());
+    for validation in &crd.objects.validations {
+        match &validation.seen {
+            Observation::Objects(invalid) => {
+                all.unwritable.overlay(&invalid.unwritable);
+                all.editable.overlay(&invalid.editable);
+                all.unevaluated.extend(invalid.unevaluated.iter().cloned());
+            }
+            Observation::NoObjects | Observation::Unserved => tightened.extend(validation.tightened.iter().cloned()),
+            Observation::Unknown(gap) => findings.push(JUDGE.unchecked(crd.name(), gap)),
+        }
+    }
+    let (severity, refused) = refused_writes(crd);
+    findings.extend(invalid(crd, all.unwritable, severity, &refused));
+    let ratcheted = if facts.has_cluster() {
+        "This cluster ratchets, so it still takes an edit that leaves the invalid value alone"
+    } else {
+        "Before Kubernetes 1.30 every write of them is refused. From then on, ratcheting lets an edit of other fields through"
+    };
+    findings.extend(invalid(crd, all.editable, Severity::Warning, ratcheted));
+    if !tightened.is_empty() {
+        let rules = broken_rules(&tightened);
+        let message = format!("the release has new rules or defaults, which may not suit existing objects: {rules}");
+        findings.push(JUDGE.warning(crd.name(), message, Fix::by_hand(ADD_OBJECTS)).with_paths(paths(&tightened)));
+    }
+    if !all.unevaluated.is_empty() {
+        findings.push(unevaluated(&JUDGE, crd.name(), &all.unevaluated).with_paths(paths(&all.unevaluated)));
+    }
+    findings
+}
+
+fn invalid(crd: &CrdFacts, found: InvalidObjects, severity: Severity, effect: &str) -> Option<Finding> {
+    let InvalidObjects { objects, rules } = found;
+    rules.first()?;
+    let message = format!(
+        "{objects} would break the new schema: {}. {effect}. OLM refuses such an upgrade",
+        broken_rules(&rules)
+    );
+    let fix = Fix::by_hand("edit those objects so that they pass, before you install the release");
+    Some(JUDGE.finding(severity, crd.name(), message, fix).with_paths(paths(&rules)).with_objects(objects))
+}
+
+fn paths(rules: &BTreeSet<BrokenRule>) -> impl Iterator<Item = String> {
+    rules.iter().map(|rule| rule.path.clone()).filter(|path| !path.is_empty())
+}
+
+/// A write is held only against the schema of the version that it goes through.
+fn refused_writes(crd: &CrdFacts) -> (Severity, String) {
+    let refuses = |seen: &Observation<RuleViolations>| matches!(seen, Observation::Objects(invalid) if invalid.unwritable.objects.count > 0);
+    let refusing = crd.objects.validations.iter().filter(|validation| refuses(&validation.seen));
+    let versions: BTreeSet<_> = refusing.map(|validation| validation.version.clone()).collect();
+    if crd.next.served().all(|version| versions.contains(&version.name)) {
+        (Severity::Blocker, "Every write of them will be refused".to_owned())
+    } else {
+        (Severity::Warning, format!("Every write of them through {} will be refused", list(versions, 10)))
+    }
+}

@@ -1,0 +1,29 @@
+use crate::check::code::Code;
+use crate::check::facts::{CrdFacts, StaleManagers};
+use crate::check::finding::{Finding, Judge};
+use crate::check::fix::{Fix, Repair};
+use crate::model::text::list;
+
+pub const JUDGE: Judge = Judge {
+    code: Code::StaleFieldOwners,
+    question: "whether managedFields name a version that goes",
+    can_block: true,
+    needs_cluster: true,
+    find: |facts| facts.each_crd(find),
+};
+
+fn find(crd: &CrdFacts) -> Option<Finding> {
+    match crd.objects.metadata.as_ref().map(|metadata| &metadata.stale) {
+        Ok(StaleManagers { objects, versions, managers }) if objects.count > 0 => {
+            let message = format!(
+                "the managedFields of {objects} name {}, for {}. Once that is gone, every server-side apply of them fails",
+                list(versions, 10),
+                list(managers, 10)
+            );
+            let finding = JUDGE.blocker(crd.name(), message, Fix::prepare());
+            Some(finding.with_objects(objects.clone()).with_repair(Repair::migrate(versions.clone(), None)))
+        }
+        Err(gap) if crd.leaving.iter().any(|version| crd.drops(version)) => Some(JUDGE.unchecked(crd.name(), gap)),
+        _ => None,
+    }
+}

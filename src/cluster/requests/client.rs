@@ -1,0 +1,237 @@
+//! Time limits, retries and pacing, under one `send`.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, Uri, header};
+use http_body_util::LengthLimitError;
+use jiff::Timestamp;
+use kube::Client;
+use kube::client::Body;
+use serde::Deserialize;
+use tokio::time::timeout;
+
+use super::pace::Pace;
+use super::request::Request;
+use super::{body, retry};
+use crate::cluster::connect::config::{ConfigError, ConfigSource};
+use crate::cluster::connect::connection::{Connection, no_reply};
+use crate::model::duration;
+use crate::model::server::reply::{ApiError, ErrorKind};
+
+/// A cluster that has never answered gets little patience: more likely than not, the address is wrong.
+const FIRST_CONTACT: Duration = Duration::from_secs(4);
+
+/// A request that takes longer gives up its slot, or one resource behind a dead webhook would starve all others.
+const STUCK: Duration = Duration::from_secs(3);
+/// Sooner for a read, as the slots are there to spare the server our writes.
+const READ_STUCK: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub qps: u32,
+    pub concurrency: usize,
+    pub request_timeout: Duration,
+    pub retry_for: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Api(#[from] ApiError),
+}
+
+pub struct Response {
+    pub body: Bytes,
+}
+
+impl Response {
+    pub fn parse<'a, T>(&'a self, parse: impl FnOnce(&'a [u8]) -> serde_json::Result<T>) -> Result<T, ApiError> {
+        parse(&self.body).map_err(garbled)
+    }
+
+    pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T, ApiError> {
+        self.parse(serde_json::from_slice)
+    }
+}
+
+/// Says where, but not what: serde quotes the value that it did not expect.
+pub fn garbled(error: serde_json::Error) -> ApiError {
+    let place = format!("line {}, column {}", error.line(), error.column());
+    ApiError::new(
+        ErrorKind::Garbled,
+        format!("the reply is not the JSON that was expected, or is nested over 128 levels deep ({place})"),
+    )
+}
+
+#[derive(Clone)]
+pub struct Cluster(Arc<Shared>);
+
+struct Shared {
+    source: ConfigSource,
+    limits: Limits,
+    pace: Pace,
+    connection: Connection,
+    git_version: std::sync::OnceLock<String>,
+    /// The `Date` of the latest reply, and when that came.
+    date: Mutex<Option<(HeaderValue, Instant)>>,
+}
+
+impl Cluster {
+    pub async fn connect(source: ConfigSource, limits: Limits) -> Result<Self, ConnectError> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct ServerVersion {
+            git_version: String,
+        }
+        let connection = Connection::open(&source).await?;
+        let pace = Pace::new(limits.qps, limits.concurrency);
+        let (git_version, date) = Default::default();
+        let cluster = Self(Arc::new(Shared { source, limits, pace, connection, git_version, date }));
+        let version =
+            cluster.send(&Request::get(["version"])).await.and_then(|reply| reply.json::<ServerVersion>()).map_err(
+                |error| match error.kind {
+                    ErrorKind::Garbled | ErrorKind::NotServed | ErrorKind::BadRequest => ApiError::new(
+                        ErrorKind::Unreachable,
+                        format!("{} does not answer like a Kubernetes API server: {error}", cluster.url()),
+                    ),
+                    _ => error,
+                },
+            )?;
+        cluster.0.git_version.get_or_init(|| version.git_version);
+        Ok(cluster)
+    }
+
+    pub fn git_version(&self) -> &str {
+        self.0.git_version.get().map_or("", String::as_str)
+    }
+
+    /// The server's clock, by its latest reply. It may be up to a second behind, and is never ahead.
+    pub fn server_time(&self) -> Option<Timestamp> {
+        let (date, received) = self.date().clone()?;
+        jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()?.checked_add(received.elapsed()).ok()
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.0.limits
+    }
+
+    /// The `--kubeconfig` and `--context` that this cluster was opened with.
+    pub fn source(&self) -> &ConfigSource {
+        &self.0.source
+    }
+
+    /// The flags that chose this cluster, each after a space, so that a suggested command reaches the same one.
+    pub fn flags(&self) -> String {
+        self.source().flags()
+    }
+
+    pub fn url(&self) -> Uri {
+        self.0.connection.url.clone()
+    }
+
+    /// Sends a request until it succeeds, or another try is not worthwhile.
+    pub async fn send(&self, request: &Request) -> Result<Response, ApiError> {
+        let mut failing_since = None;
+        let mut delays = retry::delays();
+        let mut failures = 0;
+        loop {
+            let mut slot = if request.is_paced { Some(self.0.pace.admit().await) } else { None };
+            let sent = Instant::now();
+            let mut exchange = std::pin::pin!(self.exchange(request));
+            let stuck = if request.method == Method::GET { READ_STUCK } else { STUCK };
+            let reply = match timeout(stuck, &mut exchange).await {
+                Ok(reply) => reply,
+                Err(_) => {
+                    slot = None;
+                    exchange.await
+                }
+            };
+            let (error, retry_after) = match reply {
+                Ok(response) => {
+                    if request.is_paced && request.method == Method::PATCH {
+                        self.0.pace.wrote_in(sent.elapsed());
+                    }
+                    return Ok(response);
+                }
+                Err(failure) => failure,
+            };
+            if error.kind == ErrorKind::Throttled && request.is_paced {
+                self.0.pace.throttled(retry_after);
+            }
+            drop(slot);
+            failures += 1;
+            let is_stranger = error.kind == ErrorKind::Unreachable && self.git_version().is_empty();
+            let patience =
+                if is_stranger || !request.outlasts_outage { Duration::from_secs(1) } else { self.0.limits.retry_for };
+            if !retry::is_worthwhile(&error.kind, failures, failing_since.get_or_insert(sent).elapsed(), patience) {
+                return Err(error);
+            }
+            tokio::time::sleep(retry_after + delays.next().unwrap_or_default()).await;
+        }
+    }
+
+    /// One try. A failure comes with the server's `Retry-After`.
+    async fn exchange(&self, request: &Request) -> Result<Response, (ApiError, Duration)> {
+        let exchange = async {
+            let (head, body) = self.open(request).await.map_err(|error| (error, Duration::ZERO))?.into_parts();
+            let body = match request.only_lines {
+                Some(beginnings) if head.status.is_success() => {
+                    body::lines_beginning_with(body, beginnings, request.most_bytes).await
+                }
+                _ => body::whole(body, request.most_bytes).await,
+            };
+            let body = body.map_err(|error| {
+                let too_long = || {
+                    ApiError::new(ErrorKind::Oversized, format!("a reply is longer than {} bytes", request.most_bytes))
+                };
+                let error =
+                    if error.is::<LengthLimitError>() { too_long() } else { no_reply(&self.server(request), &*error) };
+                (error, Duration::ZERO)
+            })?;
+            if head.status.is_success() {
+                *self.date() = head.headers.get(header::DATE).map(|date| (date.clone(), Instant::now()));
+                return Ok(Response { body });
+            }
+            let seconds =
+                head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+            Err((ApiError::from_reply(head.status.as_u16(), &body), Duration::from_secs(seconds.unwrap_or(0).min(60))))
+        };
+        let limit = self.0.limits.request_timeout;
+        let limit = if self.git_version().is_empty() { limit.min(FIRST_CONTACT) } else { limit };
+        timeout(limit, exchange).await.unwrap_or_else(|_| {
+            let message = format!("{} did not answer within {}", self.server(request), duration::show(limit));
+            Err((ApiError::new(ErrorKind::Unreachable, message), Duration::ZERO))
+        })
+    }
+
+    /// Sends a request once, and leaves the reply's body to stream.
+    pub async fn open(&self, request: &Request) -> Result<http::Response<Body>, ApiError> {
+        let built = request.build().map_err(|error| ApiError::new(ErrorKind::BadRequest, error.to_string()))?;
+        self.0.connection.send(built, request.probe.as_ref()).await
+    }
+
+    /// A client for kube-runtime and the Lease. It shares our credentials and time limit, and is never paced.
+    pub fn unpaced_client(&self) -> Client {
+        let cluster = self.clone();
+        let service = tower::service_fn(move |request: http::Request<Body>| {
+            let cluster = cluster.clone();
+            async move {
+                let response = timeout(cluster.0.limits.request_timeout, cluster.0.connection.send(request, None));
+                Ok::<_, tower::BoxError>(response.await??)
+            }
+        });
+        Client::new(service, self.0.connection.namespace.clone())
+    }
+
+    fn server(&self, request: &Request) -> Uri {
+        request.probe.clone().unwrap_or_else(|| self.url())
+    }
+
+    fn date(&self) -> MutexGuard<'_, Option<(HeaderValue, Instant)>> {
+        self.0.date.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

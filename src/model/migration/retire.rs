@@ -1,0 +1,84 @@
+//! "Can this version go?"
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::api::{Failure, Phase, Reason, Report, Warning};
+use crate::model::crd::Crd;
+use crate::model::object::Identity;
+use crate::model::object::owners::FieldManager;
+use crate::model::text;
+
+const MOST_NAMED: usize = 100;
+
+/// The objects whose field owners name each version.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StaleObjects(BTreeMap<String, StaleAtVersion>);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StaleAtVersion {
+    pub objects: u64,
+    pub examples: Vec<Failure>,
+}
+
+impl StaleObjects {
+    pub fn record<'a>(&mut self, id: &Identity, owners: impl IntoIterator<Item = &'a FieldManager>) {
+        let mut managers: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+        for owner in owners {
+            managers.entry(owner.version()).or_default().insert(&owner.manager);
+        }
+        for (version, managers) in managers {
+            let at_version = self.0.entry(version.to_owned()).or_default();
+            at_version.objects += 1;
+            if at_version.examples.len() < MOST_NAMED {
+                let message = format!("its managedFields name {version}, for {}", text::list(managers, 5));
+                at_version.examples.push(id.failure(Reason::StaleOwners, message));
+            }
+        }
+    }
+
+    pub fn of(&self, version: &str) -> Option<&StaleAtVersion> {
+        self.0.get(version)
+    }
+}
+
+/// Blocks a report that is otherwise fine if one of the versions cannot be removed yet.
+pub fn judge(report: &mut Report, retire: &BTreeSet<String>, stale: &StaleObjects) {
+    if report.phase.is_stuck() {
+        return;
+    }
+    let storage = report.storage_version.clone();
+    let mut others = retire.iter().filter(|version| Some(*version) != storage.as_ref());
+    if let Some((version, at_version)) = others.find_map(|version| Some((version, stale.of(version)?))) {
+        let message = format!(
+            "the field owners of {} still name {version}, so server-side apply would fail once it is removed. Move any client that \
+             writes {version} to a newer version, let admission allow the update, and migrate again",
+            text::count(at_version.objects, "object")
+        );
+        report.enter(Phase::Blocked, Reason::StaleOwners, message);
+        report.failures.extend(at_version.examples.iter().cloned());
+    }
+    // This becomes the reason, and the objects above stay listed.
+    if let Some(storage) = storage.filter(|storage| retire.contains(storage)) {
+        let message = format!(
+            "{storage} is still the storage version. First install a release that stores another one, then migrate"
+        );
+        report.enter(Phase::Blocked, Reason::StillStorageVersion, message);
+    }
+}
+
+/// The flags that ask about these versions, each after a space, for a suggested command.
+pub fn flags(versions: &BTreeSet<String>) -> String {
+    versions.iter().map(|version| format!(" --retire {}", text::shell_word(version))).collect()
+}
+
+/// A warning for each version that none of the CRDs has.
+pub fn unknown_versions<'a>(retire: &BTreeSet<String>, crds: impl Iterator<Item = &'a Crd> + Clone) -> Vec<Warning> {
+    let is_known = |version: &String| {
+        crds.clone().any(|crd| crd.version(version).is_some() || crd.stored_versions.contains(version))
+    };
+    let warning = |version| Warning {
+        reason: Reason::UnknownVersion,
+        message: format!("no target has a version {version}: it is already gone, or mistyped"),
+    };
+    retire.iter().filter(|version| !is_known(version)).map(warning).collect()
+}

@@ -1,0 +1,416 @@
+//! A CRD's schema as a tree: pruning, defaults and types, and the keywords that validation reads.
+
+mod parse;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+
+use super::path;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Schema {
+    /// Such as `spec.ports[].name`, or `spec.labels.*` for a map's values. Empty at the root.
+    pub path: String,
+    /// `None` admits any type.
+    pub kind: Option<Type>,
+    pub properties: BTreeMap<String, Schema>,
+    pub additional_properties: Option<Box<Schema>>,
+    pub items: Option<Box<Schema>>,
+    pub required: Vec<String>,
+    pub nullable: bool,
+    pub default: Option<Value>,
+    pub preserves_unknown: bool,
+    /// Whether this is the object itself, or one that is embedded in it.
+    pub is_resource: bool,
+    pub int_or_string: bool,
+    pub list_type: ListType,
+    /// The fields that identify an item of a list of the type `map`.
+    pub list_keys: Vec<String>,
+    /// The keywords that only validation reads, such as `minimum` and `x-kubernetes-validations`.
+    pub keywords: Map<String, Value>,
+}
+
+/// An object as one version shows it.
+#[derive(Clone, Copy)]
+pub struct ObjectView<'a> {
+    pub value: &'a Value,
+    pub schema: &'a Schema,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Type {
+    Object,
+    Array,
+    String,
+    Integer,
+    Number,
+    Boolean,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ListType {
+    #[default]
+    Atomic,
+    Set,
+    Map,
+}
+
+/// Who chose the name of a key in an object.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum KeyKind {
+    /// The schema.
+    Field,
+    /// The user.
+    MapKey,
+    /// The schema does not say.
+    FreeForm,
+}
+
+static ANYTHING: LazyLock<Schema> = LazyLock::new(Schema::anything);
+static SCALARS_ONLY: LazyLock<Schema> = LazyLock::new(Schema::default);
+
+impl Schema {
+    /// A schema that keeps every value.
+    pub fn anything() -> Self {
+        Self { preserves_unknown: true, nullable: true, ..Self::default() }
+    }
+
+    /// The same, for a caller that only borrows it.
+    pub fn any() -> &'static Self {
+        &ANYTHING
+    }
+
+    /// The parts of `metadata` that hold values, each with how its entries are told apart.
+    pub fn of_metadata() -> &'static [(&'static str, Self)] {
+        static PARTS: LazyLock<[(&str, Schema); 4]> = LazyLock::new(|| {
+            let map = || Schema { additional_properties: Some(Box::default()), ..Schema::default() };
+            let list = |kind, list_keys| Schema { list_type: kind, list_keys, ..Schema::anything() };
+            [
+                ("labels", map()),
+                ("annotations", map()),
+                ("finalizers", list(ListType::Set, Vec::new())),
+                ("ownerReferences", list(ListType::Map, vec!["uid".to_owned()])),
+            ]
+        });
+        &*PARTS
+    }
+
+    /// Reads a version's `openAPIV3Schema`.
+    pub fn of_resource<'de, D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        let mut schema = Self { is_resource: true, ..Self::deserialize(source)? };
+        schema.complete(String::new());
+        Ok(schema)
+    }
+
+    /// Fills in what each node takes from its parent.
+    fn complete(&mut self, at: String) {
+        if let Some(items) = &mut self.items {
+            // A list that preserves unknown fields does so in its items.
+            items.preserves_unknown |= self.preserves_unknown;
+            items.complete(path::item(&at));
+        }
+        if let Some(values) = &mut self.additional_properties {
+            values.complete(if at.is_empty() { "*".to_owned() } else { format!("{at}.*") });
+        }
+        self.properties.iter_mut().for_each(|(key, field)| field.complete(path::field(&at, key)));
+        self.path = at;
+    }
+
+    /// The schema that this one gives a field. Unlike [`Schema::field`], it has none for a field that is only preserved.
+    pub fn declared(&self, key: &str) -> Option<&Schema> {
+        self.properties.get(key).or(self.additional_properties.as_deref())
+    }
+
+    /// The schema of a field, or `None` if the field is pruned.
+    pub fn field(&self, key: &str) -> Option<&Schema> {
+        if self.is_resource && matches!(key, "apiVersion" | "kind" | "metadata") {
+            return Some(&ANYTHING);
+        }
+        self.properties.get(key).or_else(|| self.other_fields())
+    }
+
+    pub fn key_kind(&self, key: &str) -> KeyKind {
+        if self.additional_properties.is_some() {
+            KeyKind::MapKey
+        } else if self.preserves_unknown && !self.properties.contains_key(key) {
+            KeyKind::FreeForm
+        } else {
+            KeyKind::Field
+        }
+    }
+
+    fn other_fields(&self) -> Option<&Schema> {
+        self.additional_properties.as_deref().or(self.preserves_unknown.then_some(&*ANYTHING))
+    }
+
+    pub fn requires(&self, key: &str) -> bool {
+        self.required.iter().any(|required| required == key)
+    }
+
+    pub fn item(&self) -> &Schema {
+        match &self.items {
+            Some(items) => items,
+            None if self.preserves_unknown => &ANYTHING,
+            None => &SCALARS_ONLY,
+        }
+    }
+
+    /// What identifies an item in a list whose order does not matter.
+    pub fn item_identity(&self, item: &Value) -> Option<String> {
+        match self.list_type {
+            ListType::Atomic => None,
+            ListType::Set => Some(item.to_string()),
+            ListType::Map => Some(self.list_keys.iter().map(|key| item[key].to_string()).collect::<Vec<_>>().join(",")),
+        }
+    }
+
+    /// The paths that can hold a value under this schema, but not under `other`.
+    pub fn paths_missing_in(&self, other: &Schema) -> BTreeSet<String> {
+        self.paths_missing_below("", other)
+    }
+
+    /// The same, for the schemas of a field that is at this path.
+    pub fn paths_missing_below(&self, at: &str, other: &Schema) -> BTreeSet<String> {
+        let mut missing = BTreeSet::new();
+        self.find_missing(other, at, &mut missing);
+        missing
+    }
+
+    fn find_missing(&self, other: &Schema, at: &str, missing: &mut BTreeSet<String>) {
+        let is_scalar = self.int_or_string || !matches!(self.kind, None | Some(Type::Object | Type::Array));
+        if self.nullable && !other.nullable && other.default.is_some() {
+            missing.insert(at.to_owned());
+        }
+        if is_scalar || std::ptr::eq(other, &*ANYTHING) || std::ptr::eq(self, &*SCALARS_ONLY) {
+            return;
+        }
+        // The server keeps only the fields that it knows in an embedded resource's metadata.
+        if other.is_resource && !self.is_resource && !at.is_empty() && self.field("metadata").is_some() {
+            missing.insert(path::field(at, "metadata"));
+        }
+        if self.kind != Some(Type::Array) {
+            let meta: &[&str] = if self.is_resource { &["apiVersion", "kind", "metadata"] } else { &[] };
+            let keys: BTreeSet<&str> = self
+                .properties
+                .keys()
+                .chain(other.properties.keys())
+                .map(String::as_str)
+                .chain(meta.iter().copied())
+                .collect();
+            for key in keys {
+                match (self.field(key), other.field(key)) {
+                    (Some(ours), Some(theirs)) => ours.find_missing(theirs, &path::field(at, key), missing),
+                    (Some(_), None) => drop(missing.insert(path::field(at, key))),
+                    (None, _) => {}
+                }
+            }
+            let loses_others = match (self.other_fields(), other.other_fields()) {
+                (Some(ours), Some(theirs)) => !ours.paths_missing_in(theirs).is_empty(),
+                (ours, _) => ours.is_some(),
+            };
+            if loses_others {
+                // A map's keys are not known here, so its loss is named by the map.
+                missing.insert(if at.is_empty() { "*".to_owned() } else { at.to_owned() });
+                return;
+            }
+        }
+        if self.kind != Some(Type::Object) && !self.is_resource {
+            self.item().find_missing(other.item(), &path::item(at), missing);
+        }
+    }
+
+    /// Whether a value that fits this schema may have the wrong type, or the wrong list keys, for `other`.
+    pub fn is_retyped_in(&self, other: &Schema) -> bool {
+        let is_widened = (self.kind, other.kind) == (Some(Type::Integer), Some(Type::Number));
+        let is_keyed = other.list_type != ListType::Atomic;
+        let differs = |ours: Option<&Schema>, theirs: Option<&Schema>| {
+            ours.zip(theirs).is_some_and(|(ours, theirs)| ours.is_retyped_in(theirs))
+        };
+        (other.kind.is_some() && other.kind != self.kind && !is_widened)
+            || (is_keyed && (self.list_type, &self.list_keys) != (other.list_type, &other.list_keys))
+            || other.properties.iter().any(|(key, theirs)| differs(self.field(key), Some(theirs)))
+            || self
+                .properties
+                .iter()
+                .any(|(key, ours)| !other.properties.contains_key(key) && differs(Some(ours), other.other_fields()))
+            || differs(self.other_fields(), other.additional_properties.as_deref())
+            || differs(Some(self.item()), other.items.as_deref())
+    }
+
+    /// What is left of `value` once it is stored under this schema.
+    pub fn stored(&self, value: &Value) -> Value {
+        let mut stored = value.clone();
+        self.prune(&mut stored);
+        self.fill_defaults(&mut stored);
+        stored
+    }
+
+    /// Removes what the API server would not store.
+    pub fn prune(&self, value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                fields.retain(|key, field| self.field(key).inspect(|schema| schema.prune(field)).is_some())
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.item().prune(item)),
+            _ => {}
+        }
+    }
+
+    /// Fills in defaults, as the API server does on a write.
+    fn fill_defaults(&self, value: &mut Value) {
+        if let (Value::Null, false, Some(default)) = (&*value, self.nullable, &self.default) {
+            *value = default.clone();
+        }
+        match value {
+            Value::Object(fields) => {
+                for (key, schema) in &self.properties {
+                    if let Some(default) = &schema.default {
+                        fields.entry(key).or_insert_with(|| default.clone());
+                    }
+                }
+                for (key, field) in fields {
+                    self.field(key).into_iter().for_each(|schema| schema.fill_defaults(field));
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.item().fill_defaults(item)),
+            _ => {}
+        }
+    }
+
+    /// Whether a write would change `value` by a default, or by dropping a null.
+    pub fn would_default(&self, value: &Value) -> bool {
+        match value {
+            Value::Null => !self.nullable,
+            Value::Object(fields) => {
+                self.properties.iter().any(|(key, schema)| schema.default.is_some() && !fields.contains_key(key))
+                    || fields
+                        .iter()
+                        .any(|(key, field)| self.field(key).is_some_and(|schema| schema.would_default(field)))
+            }
+            Value::Array(items) => items.iter().any(|item| self.item().would_default(item)),
+            _ => false,
+        }
+    }
+
+    /// The first rule that `value` breaks in a way that stops the API server from tracking its field owners.
+    pub fn violation(&self, value: &Value) -> Option<Violation> {
+        let here = |rule: String| Some(Violation { steps: Vec::new(), rule });
+        if let Some(kind) = self.kind.filter(|kind| !kind.admits(value)) {
+            return here(format!("must be of type {}", kind.name()));
+        }
+        match value {
+            Value::Object(fields) => {
+                fields.iter().find_map(|(key, field)| Some(self.field(key)?.violation(field)?.below(Some(key))))
+            }
+            Value::Array(items) => {
+                let mut seen = BTreeSet::new();
+                if items.iter().filter_map(|item| self.item_identity(item)).any(|identity| !seen.insert(identity)) {
+                    return here("must not have duplicate entries".to_owned());
+                }
+                let is_keyless = |key: &&String| {
+                    let has_default = self.item().field(key).is_some_and(|schema| schema.default.is_some());
+                    !has_default && items.iter().any(|item| item.get(key).is_none())
+                };
+                if let Some(key) = self.list_keys.iter().find(is_keyless) {
+                    return here(format!("must have the key {key} in every entry"));
+                }
+                items.iter().find_map(|item| Some(self.item().violation(item)?.below(None)))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Type {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    fn admits(self, value: &Value) -> bool {
+        match value {
+            Value::Null => true,
+            Value::Bool(_) => self == Self::Boolean,
+            Value::Number(number) => self == Self::Number || (self == Self::Integer && !number.is_f64()),
+            Value::String(_) => self == Self::String,
+            Value::Array(_) => self == Self::Array,
+            Value::Object(_) => self == Self::Object,
+        }
+    }
+}
+
+/// A broken rule, and where. The path is built only on the way out, as nearly every object has none.
+#[derive(Debug)]
+pub struct Violation {
+    /// Innermost first; `None` is a list's item.
+    steps: Vec<Option<String>>,
+    rule: String,
+}
+
+impl Violation {
+    pub fn path(&self) -> String {
+        self.steps.iter().rev().fold(String::new(), |at, step| match step {
+            Some(key) => path::field(&at, key),
+            None => path::item(&at),
+        })
+    }
+
+    fn below(mut self, key: Option<&String>) -> Self {
+        self.steps.push(key.cloned());
+        self
+    }
+}
+
+impl std::fmt::Display for Violation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.path(), self.rule)
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    pub fn with_spec(properties: Value) -> Schema {
+        Schema::of_resource(
+            json!({"type": "object", "properties": {"spec": {"type": "object", "properties": properties}}}),
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn names_the_paths_that_a_narrower_schema_lacks() {
+        let text = json!({"type": "string"});
+        let old = with_spec(
+            json!({"kept": text, "gone": text, "free": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
+            "list": {"type": "array", "items": {"type": "object", "properties": {"a": text, "b": text}}}}),
+        );
+        let new = with_spec(json!({"kept": text, "added": text, "free": {"type": "object"},
+            "list": {"type": "array", "items": {"type": "object", "properties": {"a": text}}}}));
+        assert_eq!(Vec::from_iter(old.paths_missing_in(&new)), ["spec.free", "spec.gone", "spec.list[].b"]);
+        assert!(old.paths_missing_in(&Schema::anything()).is_empty());
+        assert_eq!(Vec::from_iter(Schema::anything().paths_missing_in(&new)).first().unwrap(), "*");
+    }
+
+    #[test]
+    fn names_wrong_types_and_duplicate_keys() {
+        let schema = with_spec(
+            json!({"size": {"type": "integer"}, "ports": {"type": "array", "x-kubernetes-list-type": "map",
+            "x-kubernetes-list-map-keys": ["name"], "items": {"type": "object", "properties": {"name": {"type": "string"}}}}}),
+        );
+        let broken = |spec| schema.violation(&json!({"spec": spec})).map(|violation| violation.to_string());
+        assert_eq!(broken(json!({"size": 3, "ports": [{"name": "a"}, {"name": "b"}]})), None);
+        assert_eq!(broken(json!({"size": "3"})).unwrap(), "spec.size must be of type integer");
+        assert_eq!(broken(json!({"ports": [{"name": 1}]})).unwrap(), "spec.ports[].name must be of type string");
+        assert_eq!(
+            broken(json!({"ports": [{"name": "a"}, {"name": "a"}]})).unwrap(),
+            "spec.ports must not have duplicate entries"
+        );
+    }
+}

@@ -1,0 +1,293 @@
+//! What is about to be installed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::document::{Document, Place};
+use super::error::InputError;
+use crate::api::EDIT_ANNOTATION;
+use crate::model::crd::version::{is_older, priority};
+use crate::model::crd::{CRD_API_VERSION, Crd, Definition};
+use crate::model::install::installer::Method;
+use crate::model::install::last_applied::LAST_APPLIED;
+use crate::model::install::marks::InstallerMarks;
+
+const V1BETA1: &str = "apiextensions.k8s.io/v1beta1";
+
+#[derive(Default)]
+pub struct Release {
+    pub crds: BTreeMap<String, ReleaseCrd>,
+    /// Everything else in it.
+    pub objects: Vec<Document>,
+    /// The charts that `helm template` rendered it from. With one, the input is the whole release.
+    pub charts: BTreeSet<String>,
+    /// Whether it is a user's question about versions, rather than documents.
+    pub is_retirement: bool,
+}
+
+pub enum ReleaseCrd {
+    Document { origin: Origin, marks: InstallerMarks, json: Box<str> },
+    Retiring(Retirement),
+}
+
+/// The live CRD, less some versions.
+#[derive(Clone, Debug)]
+pub struct Retirement {
+    pub versions: BTreeSet<String>,
+    /// Whether the user named this very CRD, and so may mean a rollback.
+    pub is_named: bool,
+}
+
+/// Where in the release a CRD is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    pub place: Place,
+    pub part: ChartPart,
+    /// Whether kubectl could apply its file, and nothing but CRDs with it.
+    pub can_be_applied_alone: bool,
+}
+
+/// Which part of a Helm chart a CRD is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ChartPart {
+    Template,
+    Hook,
+    CrdsFolder,
+    /// Helm did not render it, but its file lies in a folder named `crds`.
+    PerhapsCrdsFolder,
+    Unknown,
+}
+
+impl Origin {
+    /// Whether `helm upgrade` will pass over it, as it does with a chart's `crds/`.
+    pub fn is_skipped(&self, method: Option<Method>) -> bool {
+        match self.part {
+            ChartPart::CrdsFolder => matches!(method, None | Some(Method::Helm)),
+            ChartPart::PerhapsCrdsFolder => method == Some(Method::Helm),
+            ChartPart::Template | ChartPart::Hook | ChartPart::Unknown => false,
+        }
+    }
+}
+
+impl ChartPart {
+    pub fn of(document: &Document) -> Self {
+        let is_below = |path: &str, folder: &str| Path::new(path).iter().any(|step| step == folder);
+        let file = &document.place.file;
+        match &document.helm_source {
+            Some(source) if !is_below(source, "templates") => Self::CrdsFolder,
+            Some(_) if document.is_helm_hook => Self::Hook,
+            Some(_) => Self::Template,
+            None if is_below(file, "crds") && !is_below(file, "templates") => Self::PerhapsCrdsFolder,
+            None => Self::Unknown,
+        }
+    }
+}
+
+impl Release {
+    pub fn from_documents(documents: Vec<Document>) -> Result<Self, InputError> {
+        let sources = documents.iter().filter_map(|document| document.helm_source.as_deref());
+        let charts = sources.filter_map(|source| Some(source.split_once('/')?.0.to_owned())).collect();
+        let (crds, objects): (Vec<_>, Vec<_>) = documents.into_iter().partition(Document::is_crd);
+        let mixed_files: BTreeSet<String> = objects.iter().map(|object| object.place.file.clone()).collect();
+        let mut release = Self { objects, charts, ..Self::default() };
+        for crd in crds {
+            let can_be_applied_alone = crd.is_local_file && !mixed_files.contains(&crd.place.file);
+            release.add(crd, can_be_applied_alone)?;
+        }
+        Ok(release)
+    }
+
+    pub fn retiring(crds: impl Iterator<Item = (String, Retirement)>) -> Self {
+        let crds = crds.map(|(name, retirement)| (name, ReleaseCrd::Retiring(retirement))).collect();
+        Self { crds, is_retirement: true, ..Self::default() }
+    }
+
+    fn add(&mut self, mut document: Document, can_be_applied_alone: bool) -> Result<(), InputError> {
+        let (name, json) = (document.name.clone(), document.json.take().unwrap_or_default());
+        let fault = |cause: String| InputError::At(document.place.clone(), cause);
+        let head: CrdOutline = serde_json::from_str(&json).map_err(|error| fault(malformed(&name, &error)))?;
+        if head.has_template_action() {
+            return Err(InputError::Template(document.place));
+        }
+        validate(&document, &head, &json).map_err(fault)?;
+        match self.crds.get(&name) {
+            Some(ReleaseCrd::Document { origin, json: first, .. }) if parse(first)["spec"] != parse(&json)["spec"] => {
+                let first = &origin.place;
+                Err(fault(format!("{name} is defined here, and differently at {first}. Give only one release")))
+            }
+            Some(_) => Ok(()),
+            None => {
+                let marks = InstallerMarks::of(&head.metadata);
+                let origin = Origin { part: ChartPart::of(&document), place: document.place, can_be_applied_alone };
+                self.crds.insert(name, ReleaseCrd::Document { origin, marks, json });
+                Ok(())
+            }
+        }
+    }
+}
+
+impl ReleaseCrd {
+    pub fn origin(&self) -> Option<&Origin> {
+        match self {
+            Self::Document { origin, .. } => Some(origin),
+            Self::Retiring(_) => None,
+        }
+    }
+
+    pub fn retirement(&self) -> Option<&Retirement> {
+        match self {
+            Self::Document { .. } => None,
+            Self::Retiring(retirement) => Some(retirement),
+        }
+    }
+
+    /// What an installer would send.
+    pub fn document(&self) -> Option<Value> {
+        let Self::Document { json, .. } = self else { return None };
+        let mut document = parse(json);
+        forget_server_state(&mut document);
+        Some(document)
+    }
+
+    /// The CRD as it will be, in the form of apiextensions v1. `live` is null if the cluster has none.
+    pub fn outcome(&self, live: &Value) -> Value {
+        match self {
+            Self::Document { json, .. } => as_v1(parse(json), live),
+            Self::Retiring(retirement) => without(live.clone(), &retirement.versions),
+        }
+    }
+}
+
+/// If the storage version goes, the best of the others takes its place.
+fn without(mut crd: Value, retired: &BTreeSet<String>) -> Value {
+    let name = |version: &Value| version["name"].as_str().unwrap_or_default().to_owned();
+    let Some(versions) = crd.pointer_mut("/spec/versions").and_then(Value::as_array_mut) else { return crd };
+    let storage = versions.iter().find(|version| version["storage"] == true).map(name).unwrap_or_default();
+    versions.retain(|version| !retired.contains(&name(version)));
+    let rank = |version: &&mut Value| {
+        (!is_older(&name(version), &storage), version["served"] == true, priority(&name(version)))
+    };
+    if retired.contains(&storage)
+        && let Some(best) = versions.iter_mut().max_by_key(rank)
+    {
+        best["storage"] = true.into();
+    }
+    crd
+}
+
+/// A CRD's document without its schemas, which are most of it.
+#[derive(Deserialize)]
+struct CrdOutline {
+    #[serde(default)]
+    metadata: Value,
+    spec: Option<SpecOutline>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SpecOutline {
+    group: Value,
+    conversion: Value,
+    version: Option<String>,
+    versions: Option<Vec<VersionOutline>>,
+}
+
+#[derive(Deserialize)]
+struct VersionOutline {
+    #[serde(default)]
+    storage: Value,
+}
+
+impl CrdOutline {
+    fn has_template_action(&self) -> bool {
+        let mut metadata = json!({"metadata": self.metadata});
+        forget_server_state(&mut metadata);
+        let settings = self.spec.iter().flat_map(|spec| [&spec.group, &spec.conversion]).chain([&metadata]);
+        settings.map(Value::to_string).any(|text| ["{{ ", "{{-", "{{."].iter().any(|action| text.contains(action)))
+    }
+}
+
+fn validate(document: &Document, head: &CrdOutline, json: &str) -> Result<(), String> {
+    let name = &document.name;
+    let fault = |cause: &str| Err(format!("the CRD {name:?} {cause}"));
+    let is_v1 = document.api_version == CRD_API_VERSION;
+    if !is_v1 && document.api_version != V1BETA1 {
+        return fault(&format!("needs the apiVersion {CRD_API_VERSION}"));
+    }
+    let annotations = &head.metadata["annotations"];
+    if !head.metadata["name"].is_string() || !(annotations.is_object() || annotations.is_null()) {
+        return fault("needs a name, and annotations only as a map");
+    }
+    let storage_versions = match &head.spec {
+        Some(SpecOutline { versions: Some(versions), .. }) if !versions.is_empty() => {
+            versions.iter().filter(|version| version.storage == true).count()
+        }
+        Some(SpecOutline { version: Some(_), versions: None, .. }) if !is_v1 => 1,
+        _ => return fault("has no versions. If this is a patch, give its kustomization with -k instead"),
+    };
+    let parsed = if is_v1 {
+        Definition::parse(json.as_bytes())
+    } else {
+        Definition::from_value(&as_v1(parse(json), &Value::Null))
+    };
+    let Crd { names, group, .. } = parsed.map_err(|error| malformed(name, &error))?.crd;
+    if storage_versions != 1 {
+        fault(&format!("has {storage_versions} storage versions, where it needs exactly one"))
+    } else if names.kind.is_empty() || names.plural.is_empty() {
+        fault("lacks spec.names.kind or spec.names.plural")
+    } else if *name != format!("{}.{group}", names.plural) {
+        fault(&format!("must be named {}.{group}", names.plural))
+    } else {
+        Ok(())
+    }
+}
+
+/// The line that serde names is one of our own JSON, not of the user's file.
+fn malformed(name: &str, error: &serde_json::Error) -> String {
+    format!("the CRD {name:?} is malformed: {}", error.to_string().split(" at line ").next().unwrap_or_default())
+}
+
+/// For JSON that we wrote ourselves.
+fn parse(json: &str) -> Value {
+    serde_json::from_str(json).unwrap_or_default()
+}
+
+/// What `kubectl get -o yaml` leaves in a file, and that would only make a dry run fail.
+fn forget_server_state(document: &mut Value) {
+    let mut remove = |pointer, keys: &[&str]| {
+        document
+            .pointer_mut(pointer)
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .for_each(|fields| fields.retain(|key, _| !keys.contains(&key.as_str())));
+    };
+    remove("/metadata", &["resourceVersion", "uid", "managedFields", "generation", "creationTimestamp", "selfLink"]);
+    remove("/metadata/annotations", &[LAST_APPLIED, EDIT_ANNOTATION]);
+}
+
+/// In v1beta1, what all versions share may stand once at the top.
+fn as_v1(mut crd: Value, live: &Value) -> Value {
+    if crd["apiVersion"] != V1BETA1 {
+        return crd;
+    }
+    let Some(spec) = crd.get_mut("spec").and_then(Value::as_object_mut) else { return crd };
+    let only = spec.remove("version").map(|name| json!([{"name": name, "served": true, "storage": true}]));
+    let mut versions = spec.remove("versions").filter(|versions| !versions.is_null()).or(only).unwrap_or_default();
+    for version in versions.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+        // They are spelled differently in v1, and decide nothing here.
+        version.remove("additionalPrinterColumns");
+        for (shared, own) in [("validation", "schema"), ("subresources", "subresources")] {
+            if let Some(value) = spec.get(shared) {
+                version.entry(own).or_insert_with(|| value.clone());
+            }
+        }
+    }
+    spec.insert("versions".to_owned(), versions);
+    // Left out of a patch, it stays as it is.
+    spec.entry("preserveUnknownFields")
+        .or_insert(Value::Bool(live.is_null() || live["spec"]["preserveUnknownFields"] == true));
+    crd
+}

@@ -1,0 +1,202 @@
+//! Renders a chart or a kustomization with the user's own `helm` or `kubectl`. No shell is involved.
+
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::thread;
+
+use serde_json::{Value, json};
+
+use crate::model::text;
+
+/// What `helm template` calls a release that is given no name.
+const UNNAMED_RELEASE: &str = "release-name";
+const MOST_ERROR_BYTES: usize = 4000;
+
+#[derive(Clone, Debug, Default)]
+pub struct Chart {
+    /// As Helm takes it: a folder, an archive, `repo/name` or a URL.
+    pub chart: String,
+    pub values: Vec<String>,
+    pub set: Vec<String>,
+    pub version: Option<String>,
+    /// The namespace and the name.
+    pub release: Option<(String, String)>,
+}
+
+/// What Helm would learn from the cluster. It has no `Debug`, since deployed values hold passwords.
+#[derive(Default)]
+pub struct RenderContext {
+    pub kube_version: Option<String>,
+    pub api_versions: Vec<String>,
+    /// The user's `--values` and `--set` are laid over these.
+    pub deployed_values: Option<Value>,
+    pub is_upgrade: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RenderError {
+    #[error("{0} is needed to render it, and is not on the PATH. Install it, or give what it renders with -f")]
+    NotInstalled(String),
+    #[error("{0} cannot be run: {1}")]
+    Io(String, io::Error),
+    #[error("{program} could not render it: {said}")]
+    Failed { program: String, said: String },
+    #[error("--values - cannot be used with --release, whose deployed values reach helm on its stdin. Give a file")]
+    StdinIsTaken,
+}
+
+/// At most `most` bytes of the chart's manifests.
+pub async fn chart(chart: &Chart, context: &RenderContext, most: usize) -> Result<Vec<u8>, RenderError> {
+    let deployed = deployed_values(context);
+    if deployed.is_some() && chart.values.iter().any(|files| files.split(',').any(|file| file.trim() == "-")) {
+        return Err(RenderError::StdinIsTaken);
+    }
+    let mut helm = Command::new("helm");
+    helm.args(helm_arguments(chart, context));
+    run(helm, deployed.cloned(), most).await
+}
+
+pub async fn kustomization(folder: &Path, most: usize) -> Result<Vec<u8>, RenderError> {
+    let mut kubectl = Command::new("kubectl");
+    kubectl.args(["kustomize", "--"]).arg(folder);
+    run(kubectl, None, most).await
+}
+
+fn deployed_values(context: &RenderContext) -> Option<&Value> {
+    context.deployed_values.as_ref().filter(|values| !values.is_null())
+}
+
+/// Each value is joined to its flag, and the names come after `--`, so that none can be taken for a flag.
+fn helm_arguments(chart: &Chart, context: &RenderContext) -> Vec<String> {
+    let mut arguments = ["template", "--include-crds", "--skip-tests"].map(str::to_owned).to_vec();
+    arguments.extend(context.is_upgrade.then(|| "--is-upgrade".to_owned()));
+    arguments.extend(context.kube_version.iter().map(|version| format!("--kube-version={version}")));
+    arguments.extend(context.api_versions.iter().map(|version| format!("--api-versions={version}")));
+    arguments.extend(deployed_values(context).map(|_| "--values=-".to_owned()));
+    arguments.extend(chart.values.iter().map(|file| format!("--values={file}")));
+    arguments.extend(chart.set.iter().map(|setting| format!("--set={setting}")));
+    arguments.extend(chart.version.iter().map(|version| format!("--version={version}")));
+    arguments.extend(chart.release.iter().map(|(namespace, _)| format!("--namespace={namespace}")));
+    let name = chart.release.as_ref().map_or(UNNAMED_RELEASE, |(_, name)| name);
+    arguments.extend(["--", name, &chart.chart].map(str::to_owned));
+    arguments
+}
+
+/// `values` go through a pipe, so that they are neither on a command line nor on disk.
+async fn run(command: Command, values: Option<Value>, most: usize) -> Result<Vec<u8>, RenderError> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let input = values.as_ref().map(Value::to_string);
+    let ending = tokio::task::spawn_blocking(move || capture(command, input, most)).await;
+    match ending.unwrap_or_else(|error| Err(error.into())) {
+        Ok(ProgramResult::Printed(bytes)) => Ok(bytes),
+        Ok(ProgramResult::Failed(said)) => Err(RenderError::Failed { program, said: quote(&said, values.as_ref()) }),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(RenderError::NotInstalled(program)),
+        Err(error) => Err(RenderError::Io(program, error)),
+    }
+}
+
+enum ProgramResult {
+    Printed(Vec<u8>),
+    Failed(String),
+}
+
+fn capture(mut command: Command, input: Option<String>, most: usize) -> io::Result<ProgramResult> {
+    let stdin = if input.is_some() { Stdio::piped() } else { Stdio::inherit() };
+    let mut child = command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    if let Some((mut stdin, input)) = child.stdin.take().zip(input) {
+        // A program that leaves its input unread has failed, and says why.
+        thread::spawn(move || stdin.write_all(input.as_bytes()));
+    }
+    let (Some(stdout), Some(mut stderr)) = (child.stdout.take(), child.stderr.take()) else {
+        return Err(io::ErrorKind::BrokenPipe.into());
+    };
+    let errors = thread::spawn(move || {
+        let mut said = Vec::new();
+        stderr.by_ref().take(1 << 20).read_to_end(&mut said)?;
+        io::copy(&mut stderr, &mut io::sink()).map(|_| said)
+    });
+
+    let mut printed = Vec::new();
+    stdout.take(most as u64).read_to_end(&mut printed)?;
+    if printed.len() == most {
+        child.kill()?;
+        child.wait()?;
+        return Ok(ProgramResult::Printed(printed));
+    }
+    let status = child.wait()?;
+    if status.success() {
+        return Ok(ProgramResult::Printed(printed));
+    }
+    let said = errors.join().ok().and_then(Result::ok).filter(|said| !said.is_empty());
+    Ok(ProgramResult::Failed(
+        said.map_or_else(|| status.to_string(), |said| String::from_utf8_lossy(&said).into_owned()),
+    ))
+}
+
+/// The program's own words on one line, less its warnings and any deployed value that it repeats.
+fn quote(said: &str, values: Option<&Value>) -> String {
+    let error = said.find("\nError: ").or_else(|| said.find("\nerror: ")).map_or(said, |start| &said[start..]);
+    let hidden = text::redact(error, &json!({"values": values.map(strings)}));
+    text::clip(&hidden.split_whitespace().collect::<Vec<_>>().join(" "), MOST_ERROR_BYTES)
+}
+
+/// Numbers are left out, or a replica count would hide the line number in Helm's message.
+fn strings(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(strings).collect(),
+        Value::Object(fields) => fields.values().flat_map(strings).collect(),
+        _ => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_argument_is_taken_for_a_flag_and_no_deployed_value_is_among_them() {
+        let flag = || "--post-renderer=x".to_owned();
+        let chart = Chart {
+            chart: flag(),
+            values: vec![flag()],
+            set: vec![flag()],
+            version: Some(flag()),
+            release: Some((flag(), "-n".to_owned())),
+        };
+        let context = RenderContext {
+            kube_version: Some("v1.34.3".to_owned()),
+            api_versions: vec!["a.io/v1".to_owned()],
+            deployed_values: Some(json!({"password": "hunter2"})),
+            is_upgrade: true,
+        };
+        assert_eq!(
+            helm_arguments(&chart, &context).join(" "),
+            "template --include-crds --skip-tests --is-upgrade --kube-version=v1.34.3 --api-versions=a.io/v1 \
+             --values=- --values=--post-renderer=x --set=--post-renderer=x --version=--post-renderer=x \
+             --namespace=--post-renderer=x -- -n --post-renderer=x"
+        );
+    }
+
+    #[test]
+    fn an_error_is_quoted_without_warnings_or_deployed_values() {
+        let said = "WARNING: old\nError: at (a.yaml:3:1): hunter2 is weak\n\nUse --debug\n";
+        assert_eq!(
+            quote(said, Some(&json!({"replicas": 3, "auth": [{"password": "hunter2"}]}))),
+            "Error: at (a.yaml:3:1): <value> is weak Use --debug"
+        );
+    }
+
+    #[tokio::test]
+    async fn a_program_that_prints_without_end_is_stopped() {
+        assert_eq!(run(Command::new("yes"), None, 1000).await.unwrap().len(), 1000);
+    }
+
+    #[tokio::test]
+    async fn values_larger_than_a_pipe_arrive_whole_on_stdin() {
+        let values = json!({"text": "a".repeat(1 << 20)});
+        let printed = run(Command::new("cat"), Some(values.clone()), 2 << 20).await.unwrap();
+        assert!(printed == values.to_string().as_bytes());
+    }
+}

@@ -1,0 +1,75 @@
+//! The objects whose `ownerReferences` name a version that goes. A child can be of any kind, so this reads the metadata of
+//! everything.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, stream};
+
+use super::failure::{gap, may_lack_secrets};
+use crate::api::Reason;
+use crate::check::compare::live_crds::LiveCrds;
+use crate::check::facts::{Children, Facts, Gap, ObjectName, Objects, Partial};
+use crate::cluster::{Cluster, Endpoint, kinds};
+use crate::migrate::each_object;
+use crate::model::object::{Object, references};
+use crate::model::remedy::Obstacle;
+use crate::model::server::reply::ErrorKind;
+use crate::model::target::BuiltIn;
+use crate::model::text;
+
+/// Resources that are listed at once.
+const AT_ONCE: usize = 8;
+
+pub async fn survey(cluster: &Cluster, live: &LiveCrds, facts: &Facts) -> Result<Partial<Children>, Obstacle> {
+    let owners: Vec<_> = facts.crds.iter().filter(|crd| crd.may_have_stale_children(&facts.options)).collect();
+    if owners.is_empty() {
+        return Ok(Partial::default());
+    }
+    let live: Vec<_> = live.values().map(|live| &live.crd).collect();
+    let all = match kinds::resources(cluster, &live).await {
+        Ok(all) => all,
+        Err(error) => return Ok(Partial::unknown(gap(error)?)),
+    };
+
+    let by_owner = RefCell::new(BTreeMap::new());
+    let scan = async |resource: &BuiltIn| {
+        let visit = |object: Object| {
+            for owner in BTreeSet::from_iter(references::owners_of(&object)) {
+                let stale =
+                    owners.iter().find_map(|crd| Some((crd.name(), crd.stale_version(&owner, &facts.options)?)));
+                if let Some((crd, version)) = stale {
+                    let mut by_owner = by_owner.borrow_mut();
+                    let children = by_owner.entry(owner.clone()).or_insert_with(|| Children {
+                        crd: crd.to_owned(),
+                        version: version.to_owned(),
+                        objects: Objects::default(),
+                        resources: BTreeSet::new(),
+                    });
+                    children
+                        .objects
+                        .add(ObjectName { resource: Some(resource.name()), ..ObjectName::from(&object.id) });
+                    children.resources.insert(resource.name());
+                }
+            }
+        };
+        let scanned = each_object(cluster, &[Endpoint::built_in(cluster, resource).metadata()], visit).await;
+        // A resource that has just been removed has no children either.
+        scanned.err().filter(|error| error.kind != ErrorKind::NotServed).map(|error| (resource.name(), error))
+    };
+    let scans = stream::iter(all.resources.iter().filter(|resource| resource.names.plural != "events")).map(scan);
+    let errors: Vec<_> = scans.buffered(AT_ONCE).filter_map(std::future::ready).collect().await;
+    let (skipped, failures): (Vec<_>, Vec<_>) = errors.into_iter().partition(|(name, error)| {
+        matches!(name.as_str(), "secrets" | "configmaps") && may_lack_secrets(error, &facts.options)
+    });
+    let failures = failures.into_iter().map(|(name, error)| (name, error.without_values(None)));
+    let silent = all.unreadable.into_iter().map(|group| (format!("the API {group}"), "it does not answer".to_owned()));
+    let failures: Vec<_> = failures.chain(silent).collect();
+
+    let gap = failures.first().map(|(_, said)| {
+        let resources = text::list(failures.iter().map(|(name, _)| name), 5);
+        Gap::Failed(Obstacle::new(Reason::RequestFailed, format!("{resources} cannot be listed: {said}")))
+    });
+    let gap = gap.or((!skipped.is_empty()).then_some(Gap::MayNotReadSecrets));
+    Ok(Partial { found: by_owner.into_inner().into_values().collect(), gap })
+}

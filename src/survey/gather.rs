@@ -1,0 +1,127 @@
+//! Puts the facts about a release together, for a cluster and for files alike.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::check::CheckOptions;
+use crate::check::compare::change::{CrdChange, unreadable};
+use crate::check::compare::live_crds::{LiveCrd, LiveCrds, find_collisions};
+use crate::check::compare::membership::{self, InstalledSet};
+use crate::check::compare::unchanged::is_applied;
+use crate::check::compare::{manifests, refusals};
+use crate::check::facts::{CrdFacts, Fact, Facts, Gap, Manifest, ManifestFault, NewCrd, Objects};
+use crate::model::crd::Crd;
+use crate::model::remedy::Obstacle;
+use crate::release::{Release, ReleaseCrd};
+
+/// CRDs that are held in memory, parsed, at once.
+const AT_ONCE: usize = 8;
+
+/// A cluster, or the files that stand for one.
+pub trait FactSource {
+    fn crds(&self) -> &LiveCrds;
+
+    /// `None` for files.
+    fn server_time(&self) -> Option<Timestamp>;
+
+    /// Adds to `facts.applies` what the API server says to each install of `document`.
+    async fn try_update(&self, facts: &mut CrdFacts, document: &Value, live: &Value) -> Result<(), Obstacle>;
+
+    /// The same, for a CRD that is not installed yet.
+    async fn try_creation(&self, crd: &mut NewCrd, document: &Value) -> Result<(), Obstacle>;
+
+    /// Adds the facts about the CRD's objects.
+    async fn read_objects(&self, facts: &mut CrdFacts, change: &CrdChange) -> Result<(), Obstacle>;
+
+    async fn installed_sets(&self) -> Result<Fact<Vec<InstalledSet>>, Obstacle>;
+
+    async fn objects_of(&self, crd: &Crd) -> Result<Fact<Objects>, Obstacle>;
+
+    /// The kinds that are served at this `apiVersion`.
+    async fn kinds(&self, api_version: &str) -> Fact<BTreeSet<String>>;
+}
+
+/// All that can block a release. Its dependents are left to the caller, as they cost the most and can only warn.
+pub async fn gather(source: &impl FactSource, release: &Release, options: &CheckOptions) -> Result<Facts, Obstacle> {
+    let live = source.crds();
+    let known = (release.crds.iter())
+        .filter_map(|(name, entry)| Some(known_crd(source, live.get(name)?.json.as_deref()?, entry, options)));
+    let crds = stream::iter(known).buffered(AT_ONCE).try_collect().await?;
+    let mut facts = Facts::of_crds(crds, options, source.server_time());
+
+    let new = release.crds.iter().filter(|(name, _)| !live.contains_key(*name));
+    let new = stream::iter(new).map(|(_, entry)| new_crd(source, entry, options)).buffered(AT_ONCE);
+    facts.new_crds = new.try_collect::<Vec<_>>().await?.into_iter().flatten().collect();
+    find_collisions(live, &mut facts.crds, &mut facts.new_crds);
+
+    let installed = source.installed_sets().await?;
+    facts.owners = installed.iter().flatten().filter_map(|set| set.owner.clone()).collect();
+    facts.removed_crds = installed.map(|installed| membership::removed(&installed, release, live));
+    for removed in facts.removed_crds.iter_mut().flatten() {
+        let Some(LiveCrd { crd, .. }) = live.get(&removed.name) else { continue };
+        removed.objects = source.objects_of(crd).await?;
+        // What the release itself creates would go with the CRD too.
+        if let Ok(objects @ Objects { count: 0, .. }) = &mut removed.objects {
+            manifests::of_kind(release, crd).for_each(|document| objects.add(document));
+        }
+    }
+    facts.manifests =
+        if release.is_retirement { Err(Gap::NoRelease) } else { Ok(faulty_manifests(source, release, &facts).await) };
+    Ok(facts)
+}
+
+async fn known_crd(
+    source: &impl FactSource,
+    json: &str,
+    entry: &ReleaseCrd,
+    options: &CheckOptions,
+) -> Result<CrdFacts, Obstacle> {
+    let live: Value = serde_json::from_str(json).map_err(unreadable)?;
+    let (crd, document) = (Crd::parse(json.as_bytes()).map_err(unreadable)?, entry.document());
+    let is_unchanged = document.as_ref().is_some_and(|document| is_applied(document, &live));
+    let mut facts;
+    if !is_unchanged || options.installed || options.migrates_all || crd.is_being_edited() {
+        let change = CrdChange::new(live.clone(), entry.outcome(&live))?;
+        facts = CrdFacts { is_unchanged, ..change.facts(entry.retirement()) };
+        source.read_objects(&mut facts, &change).await?;
+    } else {
+        facts = CrdFacts::unchanged(crd, &live);
+    }
+    facts.origin = entry.origin().cloned();
+    facts.applies = refusals::for_update(&facts, document.as_ref(), &live, options);
+    if !is_unchanged && let Some(document) = &document {
+        source.try_update(&mut facts, document, &live).await?;
+    }
+    Ok(facts)
+}
+
+async fn new_crd(
+    source: &impl FactSource,
+    entry: &ReleaseCrd,
+    options: &CheckOptions,
+) -> Result<Option<NewCrd>, Obstacle> {
+    let Some((mut crd, document)) = refusals::for_creation(entry, options)?.zip(entry.document()) else {
+        return Ok(None);
+    };
+    source.try_creation(&mut crd, &document).await?;
+    Ok(Some(crd))
+}
+
+async fn faulty_manifests(source: &impl FactSource, release: &Release, facts: &Facts) -> Vec<Manifest> {
+    let (mut faulty, others) = manifests::against_crds(release, source.crds(), &facts.crds, &facts.new_crds);
+    for api_version in BTreeSet::from_iter(others.iter().map(|document| &document.api_version)) {
+        let served = source.kinds(api_version).await;
+        for document in others.iter().filter(|document| document.api_version == *api_version) {
+            let fault = match &served {
+                Ok(kinds) if kinds.contains(&document.kind) => continue,
+                Ok(_) => ManifestFault::Undefined,
+                Err(gap) => ManifestFault::Unknown(gap.clone()),
+            };
+            faulty.push(Manifest::new(document, fault));
+        }
+    }
+    faulty
+}
