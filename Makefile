@@ -4,10 +4,13 @@ export STORAGE_MIGRATOR_BIN ?= $(abspath $(or $(CARGO_TARGET_DIR),target))/debug
 
 # The end-to-end targets that read ../shared/corpus, and all the others.
 CORPUS_TESTS := corpus incidents
+# These measure latency. The others wait so much that two of them can share a core.
+TIMED_TESTS := faults neighbour
+THREADS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 ALL_TESTS := $(basename $(notdir $(wildcard e2e/tests/*.rs))) $(patsubst e2e/tests/%/main.rs,%,$(wildcard e2e/tests/*/main.rs))
 E2E = $(CARGO) test --locked --no-fail-fast -p e2e $(addprefix --test ,$(sort $(1)))
 
-.PHONY: build tools demo test test-unit test-e2e test-corpus test-matrix lint
+.PHONY: build tools demo test test-fast test-e2e test-corpus test-oldest test-matrix lint
 
 build:
 	$(CARGO) build --locked
@@ -18,16 +21,23 @@ tools:
 demo: build tools
 	@$(CARGO) run --locked --quiet -p e2e --example demo
 
-test: test-unit test-e2e
+test: test-fast test-e2e
 
-test-unit:
+# Every decision, and the layers. It starts no control plane.
+test-fast:
 	$(CARGO) test --locked
 
 test-e2e: build tools
-	$(call E2E,$(filter-out $(CORPUS_TESTS),$(ALL_TESTS)))
+	$(call E2E,$(filter-out $(CORPUS_TESTS) $(TIMED_TESTS),$(ALL_TESTS))) -- --test-threads $(THREADS)
+	$(call E2E,$(TIMED_TESTS))
 
 test-corpus: build tools
 	$(call E2E,$(filter $(CORPUS_TESTS),$(ALL_TESTS)))
+
+# The core stories, on the oldest Kubernetes that is supported.
+test-oldest: build
+	KUBEBUILDER_ASSETS= K8S_VERSION=1.25.3 $(call E2E,cli controller saved upgrade) -- --test-threads $(THREADS) \
+		migrate:: automatic:: restore:: journey:: versions::
 
 test-matrix:
 	KUBEBUILDER_ASSETS= $(MAKE) test-e2e K8S_VERSION=1.25.3
@@ -86,6 +96,6 @@ soak: build tools
 
 .PHONY: test-large
 
-# A release of 50 MiB, and input that is made to use up memory.
+# A release of 50 MiB, input that is made to use up memory, 64 MiB of saved values, and a long pass.
 test-large: build tools
-	$(call E2E,input) -- --ignored
+	$(call E2E,controller input saved) -- --ignored

@@ -56,6 +56,11 @@ impl Cmd {
         self
     }
 
+    /// For a Go server. It trades memory for a good part of its CPU time.
+    pub(crate) fn with_rare_garbage_collection(self) -> Self {
+        self.env("GOGC", "800")
+    }
+
     pub fn current_dir(mut self, folder: impl AsRef<Path>) -> Self {
         self.command.current_dir(folder);
         self

@@ -35,16 +35,17 @@ impl Record {
 }
 
 impl Etcd {
-    pub(crate) fn start(version: Option<&str>, fsync: bool) -> Self {
+    pub(crate) fn start(version: Option<&str>, like_production: bool) -> Self {
         let (port, peer_port, data) = (Port::reserve(), Port::reserve(), Scratch::new());
         let (url, peer) = (format!("http://{}", port.address()), format!("http://{}", peer_port.address()));
-        let mut process = Cmd::new(tools::kubernetes("etcd", version))
+        let command = Cmd::new(tools::kubernetes("etcd", version));
+        let mut process = if like_production { command } else { command.with_rare_garbage_collection() }
             .env("ETCD_UNSUPPORTED_ARCH", "arm64")
             .arg("--data-dir")
             .arg(data.join("etcd"))
             .words(&format!("--listen-client-urls={url} --advertise-client-urls={url} --listen-peer-urls={peer}"))
             .words(&format!("--initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"))
-            .words(&format!("--unsafe-no-fsync={} --quota-backend-bytes=8000000000", !fsync))
+            .words(&format!("--unsafe-no-fsync={} --quota-backend-bytes=8000000000", !like_production))
             .words("--heartbeat-interval=20 --election-timeout=200")
             .spawn()
             .quiet();

@@ -14,7 +14,7 @@ pub struct PlaneOptions {
     flags: Vec<String>,
     encryption: Option<Value>,
     etcd_delay: Option<Duration>,
-    fsync: bool,
+    like_production: bool,
 }
 
 impl PlaneOptions {
@@ -42,9 +42,9 @@ impl PlaneOptions {
         self
     }
 
-    /// Has etcd sync its log to disk, as in production.
-    pub fn fsync(mut self) -> Self {
-        self.fsync = true;
+    /// For a benchmark: etcd syncs its log to disk, and nothing is tuned to save a test's time.
+    pub fn like_production(mut self) -> Self {
+        self.like_production = true;
         self
     }
 
@@ -62,7 +62,7 @@ impl PlaneOptions {
         let port = Port::reserve();
         let api = Api::new(&format!("https://{}", port.address()), &token);
         let kubeconfig = Kubeconfig::new(files.clone(), api.url(), json!({"token": token}), self.version.clone());
-        let etcd = Etcd::start(self.version.as_deref(), self.fsync);
+        let etcd = Etcd::start(self.version.as_deref(), self.like_production);
         let etcd_proxy = self.etcd_delay.map(|delay| EtcdProxy::start(&etcd.port, delay));
         let server = Mutex::default();
         let plane = Plane(Arc::new(Parts { server, etcd_proxy, etcd, api, kubeconfig, port, files, options: self }));
@@ -71,6 +71,11 @@ impl PlaneOptions {
     }
 }
 
+/// These are four fifths of `/metrics`, which a check reads six times.
+const UNUSED_METRICS: &str = "etcd_request_duration_seconds,apiserver_request_duration_seconds,\
+    apiserver_request_sli_duration_seconds,apiserver_watch_cache_read_wait_seconds,apiserver_request_body_size_bytes,\
+    apiserver_response_sizes,workqueue_work_duration_seconds,workqueue_queue_duration_seconds,\
+    apiserver_admission_controller_admission_duration_seconds";
 const ENCRYPTION_FILE: &str = "encryption.json";
 
 /// A running control plane. Clones are the same one, which ends with the last of them.
@@ -198,7 +203,11 @@ impl Plane {
     fn spawn_server(&self, port: &Port, etcd: &Port, api: &Api) -> Process {
         let Parts { files, options, .. } = &*self.0;
         let encryption = options.encryption.as_ref().map(|_| format!("--encryption-provider-config={ENCRYPTION_FILE}"));
-        let mut process = Cmd::new(self.program("kube-apiserver"))
+        let mut command = Cmd::new(self.program("kube-apiserver"));
+        if !options.like_production {
+            command = command.with_rare_garbage_collection().arg(format!("--disabled-metrics={UNUSED_METRICS}"));
+        }
+        let mut process = command
             .current_dir(files.path())
             .words(&format!("--etcd-servers=http://{} --secure-port={}", etcd.address(), port.number))
             .words("--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none")

@@ -42,3 +42,23 @@ impl Scope {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crd_is_migrated_unasked_only_if_nothing_objects() {
+        let crd = Crd { name: "widgets.a.io".into(), group: "a.io".into(), ..Crd::default() };
+        let all = || Scope { groups: Groups::All, automatic: true, include: Vec::new(), exclude: Vec::new() };
+        let globs = |glob| vec![WildMatch::new(glob)];
+        let scopes = [
+            Scope { include: globs("*.a.io"), ..all() },
+            Scope { include: globs("*.b.io"), ..all() },
+            Scope { include: globs("*"), exclude: globs("widgets.*"), ..all() },
+            Scope { automatic: false, ..all() },
+            Scope { groups: Groups::Only([].into()), ..all() },
+        ];
+        assert_eq!(scopes.map(|scope| scope.objection(&crd).is_none()), [true, false, false, false, false]);
+    }
+}

@@ -10,6 +10,7 @@ mod gather;
 mod helm;
 mod live;
 mod objects;
+#[expect(dead_code, reason = "no caller judges a single change yet")]
 mod one_crd;
 mod overview;
 mod serving;

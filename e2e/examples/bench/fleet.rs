@@ -72,7 +72,7 @@ impl Fleet {
 
     /// One CRD, on a control plane of its own.
     pub fn single(objects: usize, object_bytes: usize) -> Self {
-        Self::install(Plane::options().fsync().start(), vec![crd(0)], objects, object_bytes)
+        Self::install(Plane::options().like_production().start(), vec![crd(0)], objects, object_bytes)
     }
 
     /// One CRD that has only [`NEW`], with its objects stored there: nothing is left to migrate.

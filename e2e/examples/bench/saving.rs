@@ -27,7 +27,7 @@ const PLACES: [(Place, &str); 4] = [
 pub fn saving(settings: &Settings) -> Vec<Figure> {
     let mut crd = fleet::crd(0);
     crd.schema(NEW)["properties"]["status"]["properties"] = json!({"state": {"type": "string"}});
-    let mut fleet = Fleet::install(Plane::options().fsync().start(), vec![crd], settings.scaled(2000), KIB);
+    let mut fleet = Fleet::install(Plane::options().like_production().start(), vec![crd], settings.scaled(2000), KIB);
     let account = Account::ordinary(&fleet.plane);
     let mut rates: [Vec<f64>; 4] = Default::default();
     for round in 0..settings.rounds {

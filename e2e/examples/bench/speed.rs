@@ -30,7 +30,7 @@ enum Kubernetes {
 }
 
 fn plane_with_migrator(options: PlaneOptions) -> Plane {
-    options.fsync().flags(MIGRATOR_GATES).flags(MIGRATOR_API).start()
+    options.like_production().flags(MIGRATOR_GATES).flags(MIGRATOR_API).start()
 }
 
 pub fn loopback(settings: &Settings) -> Vec<Figure> {
@@ -67,7 +67,7 @@ pub fn webhook_in_place(settings: &Settings) -> Vec<Figure> {
 /// Unlike the bare loop, the recipe lists and trims too, which is much of the work where CRDs are small.
 pub fn recipe(settings: &Settings) -> Vec<Figure> {
     let crds = (0..settings.scaled(100)).map(fleet::crd).collect();
-    let fleet = Fleet::install(Plane::options().fsync().start(), crds, 5, KIB);
+    let fleet = Fleet::install(Plane::options().like_production().start(), crds, 5, KIB);
     let account = Account::ordinary(&fleet.plane);
     let product = || contenders::product(&fleet, &account, &settings.flags(0));
     let recipe = || contenders::bare_recipe(&fleet, &account.api);
@@ -103,7 +103,7 @@ pub fn recipe(settings: &Settings) -> Vec<Figure> {
 pub fn many_crds(settings: &Settings) -> Vec<Figure> {
     const SETTLE_SECONDS: usize = 15;
     let crds = (0..settings.scaled(300)).map(fleet::crd).collect();
-    let fleet = Fleet::install(Plane::options().fsync().start(), crds, 5, KIB);
+    let fleet = Fleet::install(Plane::options().like_production().start(), crds, 5, KIB);
     let race =
         Race::run(settings, &fleet, Goals { kubernetes: Kubernetes::Absent, of_bare_loop: 0.5, requests_each: None });
 

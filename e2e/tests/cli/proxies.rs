@@ -1,4 +1,4 @@
-//! Proxies on the way to a server. Which servers `NO_PROXY` exempts is tested in `src/cluster/no_proxy.rs`.
+//! Proxies on the way to a server. Which servers `NO_PROXY` exempts is tested in `src/cluster/connect/no_proxy.rs`.
 
 use std::io::{self, BufReader, Read, Write};
 use std::net::{Shutdown, TcpStream};

@@ -18,18 +18,6 @@ fn a_version_can_go_once_it_is_migrated() {
 }
 
 #[test]
-fn the_storage_version_cannot_go() {
-    let widgets = Widgets::install_with(Plane::shared(), |crd| crd.add(NEW));
-    widgets.create(2);
-
-    for output in [widgets.migrate("--retire v1alpha1"), status(&widgets, "--retire v1alpha1")] {
-        let report = output.exits(1).resource();
-        assert_eq!((text(&report["phase"]), text(&report["reason"])), ("Blocked", "StillStorageVersion"));
-    }
-    assert_eq!(widgets.encoded_at(OLD), 2);
-}
-
-#[test]
 fn a_late_writer_of_the_old_version_is_seen_and_relabelled() {
     let widgets = Widgets::stale(Plane::shared(), 5);
     widgets.migrate("").success();
@@ -60,14 +48,4 @@ fn a_version_cannot_go_while_a_field_owner_names_it() {
     drop(denial);
     widgets.migrate("--retire v1alpha1").success();
     assert_eq!(Vec::from_iter(widgets.owner_versions()), [NEW]);
-}
-
-#[test]
-fn a_version_that_no_target_has_gets_a_warning() {
-    let widgets = Widgets::stale(Plane::shared(), 1);
-
-    let report = widgets.migrate("--retire v1alpah1").success().resource();
-
-    let warning = items(&report["warnings"]).iter().find(|warning| warning["reason"] == "UnknownVersion");
-    assert_contains(text(&warning.expect("a warning")["message"]), "v1alpah1");
 }

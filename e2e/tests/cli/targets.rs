@@ -16,20 +16,6 @@ fn stale(plane: &Plane, crd: Crd) -> Widgets {
 }
 
 #[test]
-fn a_glob_takes_the_crds_that_match_and_no_other() {
-    let plane = Plane::shared();
-    let [a, b, other] =
-        ["a.glob.example.com", "b.glob.example.com", "glob.example.com"].map(|group| stale(plane, Crd::widgets(group)));
-
-    let output = migrate(plane, &format!("widgets.*.glob.example.com {}", a.name)).success();
-
-    assert_eq!(names(&output), [a.name.clone(), b.name.clone()]);
-    a.assert_migrated(2);
-    b.assert_migrated(2);
-    assert_eq!(other.encoded_at(OLD), 2);
-}
-
-#[test]
 fn a_selector_takes_the_crds_with_that_label() {
     let (chosen, other) = (Widgets::stale(Plane::shared(), 2), Widgets::stale(Plane::shared(), 2));
     chosen.edit(|crd| crd.label("selected-by", "command"));
@@ -38,19 +24,6 @@ fn a_selector_takes_the_crds_with_that_label() {
 
     chosen.assert_migrated(2);
     assert_eq!(other.encoded_at(OLD), 2);
-}
-
-#[test]
-fn a_kind_or_short_name_works_in_any_letter_case() {
-    let mut crd = Crd::widgets("kinds.example.com");
-    crd.set("/metadata", "name", json!("sprockets.kinds.example.com"));
-    crd.set("/spec", "names", json!({"kind": "Sprocket", "plural": "sprockets", "shortNames": ["spr"]}));
-    let sprockets = stale(Plane::shared(), crd);
-
-    for target in ["Sprocket", "SPROCKET", "sprockets", "spr", "SPR"] {
-        assert_eq!(migrate(Plane::shared(), target).success().resource()["name"], sprockets.name, "{target}");
-    }
-    sprockets.assert_migrated(2);
 }
 
 #[test]

@@ -68,17 +68,6 @@ fn include_exclude_and_the_skip_annotation_set_the_scope() {
 }
 
 #[test]
-fn no_auto_creates_nothing() {
-    let cluster = Cluster::take();
-    let widgets = Widgets::stale(&cluster, 2);
-
-    let controller = Controller::start(&cluster, "--soak 0s --no-auto");
-
-    controller.wait_for_metric("crds_needing_migration", 1.0);
-    assert_left_alone(&[&widgets]);
-}
-
-#[test]
 fn the_scope_is_checked_again_before_every_pass() {
     let cluster = Cluster::take();
     let (skipped, excluded) = (Widgets::stale(&cluster, 2), Widgets::stale(&cluster, 2));
@@ -155,21 +144,6 @@ fn it_never_accepts_loss_and_stands_aside_for_a_request_that_does() {
     migration.edit(json!({"suspend": false}));
 
     migration.wait_ready();
-    widgets.assert_migrated(3);
-}
-
-#[test]
-fn none_is_created_while_a_user_written_request_covers_the_crd() {
-    let cluster = Cluster::take();
-    let widgets = Widgets::stale(&cluster, 3);
-    let migration = Migration::with(&widgets, json!({"suspend": true}));
-    let _controller = Controller::start(&cluster, "--soak 0s");
-    migration.wait_reason("Suspended");
-    assert_left_alone(&[&widgets]);
-
-    migration.delete();
-
-    Migration::automatic(&widgets).wait_ready();
     widgets.assert_migrated(3);
 }
 

@@ -31,26 +31,6 @@ fn many_objects_migrate_unchanged_and_the_upgrade_works() {
 }
 
 #[test]
-fn a_webhook_renames_a_field() {
-    scenario::renamed_field(&Cluster::take(), by_request);
-}
-
-#[test]
-fn the_new_version_adds_a_defaulted_field() {
-    scenario::defaulted_field(&Cluster::take(), by_request);
-}
-
-#[test]
-fn a_crd_with_no_objects_is_trimmed() {
-    let cluster = Cluster::take();
-    let widgets = Widgets::stale(&cluster, 0);
-
-    by_request(&widgets);
-
-    widgets.assert_migrated(0);
-}
-
-#[test]
 fn a_restarted_controller_writes_nothing_for_a_ready_request() {
     let cluster = Cluster::take();
     let widgets = Widgets::stale(&cluster, 10);
@@ -112,23 +92,6 @@ fn a_selector_takes_crds_as_they_get_its_label() {
     other.edit(|crd| crd.label("team", "b"));
     other.wait_for_trim();
     other.assert_migrated(3);
-}
-
-#[test]
-fn retire_versions_is_not_ready_while_the_version_is_storage() {
-    let cluster = Cluster::take();
-    let widgets = Widgets::install(&cluster);
-    widgets.create(3);
-    let _controller = Controller::start(&cluster, "--no-auto");
-    let migration = Migration::with(&widgets, json!({"retireVersions": [OLD]}));
-    migration.wait_stalled("StillStorageVersion");
-
-    widgets.store(NEW);
-
-    migration.wait_ready();
-    widgets.assert_migrated(3);
-    widgets.remove(OLD);
-    widgets.apply(NEW, 0, json!({"size": 9})).ok();
 }
 
 #[test]

@@ -53,6 +53,7 @@ fn a_change_voids_the_checkpoint(change: impl FnOnce(&Widgets, &Migration)) {
 }
 
 #[test]
+#[ignore = "it takes most of a minute: make test-large"]
 fn killed_at_sixty_percent_it_repeats_at_most_a_tenth() {
     let cluster = Cluster::take();
     let widgets = Widgets::stale(&cluster, 5000);

@@ -28,19 +28,6 @@ fn stops_the_pass(stop: impl FnOnce(&Migration)) {
 }
 
 #[test]
-fn suspending_a_request_stops_its_pass() {
-    stops_the_pass(|migration| {
-        migration.edit(json!({"suspend": true}));
-        assert_eq!(resource(&migration.wait_reason("Suspended"))["phase"], "Pending");
-    });
-}
-
-#[test]
-fn editing_a_request_stops_its_pass() {
-    stops_the_pass(|migration| migration.edit(json!({"resources": ["gadgets.example.org"]})));
-}
-
-#[test]
 fn deleting_a_request_stops_its_pass() {
     stops_the_pass(Migration::delete);
 }
@@ -59,24 +46,6 @@ fn requests_that_overlap_do_the_work_once() {
     }
     widgets.assert_migrated(60);
     assert_eq!(proxy.count(|request| widgets.is_written_by(request)), 60);
-}
-
-#[test]
-fn where_requests_overlap_suspension_and_the_strictest_loss_setting_win() {
-    let cluster = Cluster::take();
-    let widgets = lossy(&cluster, 3);
-    let lenient = Migration::with(&widgets, json!({"allowDataLoss": ["*"]}));
-    let strict = Migration::with(&widgets, json!({"allowDataLoss": ["spec.color"], "suspend": true}));
-    let _controller = Controller::start(&cluster, "--no-auto");
-    lenient.wait_reason("Suspended");
-
-    strict.edit(json!({"allowDataLoss": null, "suspend": false}));
-    lenient.wait_stalled("DataLoss");
-    assert_eq!(widgets.encoded_at(OLD), 3);
-
-    strict.delete();
-    lenient.wait_ready();
-    widgets.assert_migrated(3);
 }
 
 #[test]

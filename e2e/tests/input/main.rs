@@ -1,4 +1,4 @@
-//! What `check` reads: files, URLs, charts and kustomizations. How YAML itself is read is tested in `src/manifest`.
+//! What `check` reads: files, URLs, charts and kustomizations. How YAML itself is read is tested in `src/release`.
 
 mod files;
 mod limits;

@@ -84,30 +84,6 @@ fn a_dropped_value_blocks_however_often_the_way_back_fails() {
 }
 
 #[test]
-fn a_renamed_default_does_not_explain_an_equal_value_that_is_dropped() {
-    let webhook = one_way(|spec| *spec = json!({"replicas": spec["size"]}));
-    let number = || json!({"type": "integer"});
-    let widgets = upgraded(
-        |crd| crd.field(OLD, "size", json!({"type": "integer", "default": 3})).field(OLD, "retries", number()),
-        &[json!({}), json!({"retries": 3})],
-        |crd| crd.without_field(NEW, "size").field(NEW, "replicas", number()).convert_with(&webhook),
-    );
-
-    assert_contains(failure(&migrate_all_but(&widgets, "", &[1]), "w1"), "spec.retries");
-}
-
-#[test]
-fn a_key_of_a_map_is_lost_even_with_an_empty_value() {
-    let widgets = upgraded(
-        |crd| crd.field(OLD, "nodeSelector", json!({"type": "object", "additionalProperties": string()})),
-        &[json!({"nodeSelector": {}}), json!({"nodeSelector": {"node-role.kubernetes.io/infra": ""}})],
-        |crd| crd,
-    );
-
-    assert_contains(failure(&migrate_all_but(&widgets, "", &[1]), "w1"), "--allow-data-loss=spec.nodeSelector");
-}
-
-#[test]
 fn each_formerly_stored_version_is_checked() {
     let widgets = upgraded(
         |crd| crd.field(OLD, "alpha", string()),

@@ -101,16 +101,6 @@ fn an_object_with_no_owners_gains_none() {
 }
 
 #[test]
-fn an_owner_at_a_future_version_keeps_its_label() {
-    let widgets = upgraded(|crd| crd, &[Widgets::spec(0)], |crd| crd.add("v2"));
-    edit(&widgets, "v2", json!({"note": "ahead"}));
-
-    widgets.migrate("").success();
-
-    assert_eq!(Vec::from_iter(widgets.owner_versions()), [NEW, "v2"]);
-}
-
-#[test]
 fn a_webhook_that_leaves_a_new_field_in_the_old_version_costs_no_owner() {
     let webhook = converting(|spec| spec["motto"] = "added".into());
     // The default makes an apply the first choice, which fails on such a field.

@@ -122,6 +122,7 @@ fn of_a_value_that_keeps_changing_the_first_and_the_latest_are_kept() {
 }
 
 #[test]
+#[ignore = "it takes most of a minute: make test-large"]
 fn past_64_mib_of_secrets_the_crd_blocks_until_the_printed_command_has_made_room() {
     let plane = Plane::start();
     let (widgets, user) = (with_cloud_ids(&plane, 1), User::of(&plane));

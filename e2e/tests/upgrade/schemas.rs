@@ -37,12 +37,3 @@ fn a_default_with_a_leading_zero_is_octal() {
     // Any other reading of the default would conflict with the manager that installed it.
     release.check("--strict --method server --field-manager another").passes();
 }
-
-#[test]
-fn properties_with_no_value_are_none() {
-    let (_widgets, release) = install_spelled(json!({"type": "object", "properties": "PLACEHOLDER"}), "");
-
-    // The server takes the null for a change, so another manager's apply does conflict.
-    release.kubectl("apply --server-side --field-manager another").exits(1).says("conflict");
-    release.check("--method server --field-manager another").blocked_by(&["ApplyRejected"]);
-}

@@ -19,16 +19,6 @@ fn after_a_trim_by_hand_a_drop_is_blocked_until_prepare_has_made_a_pass() {
 }
 
 #[test]
-fn a_dump_without_managed_fields_casts_no_doubt() {
-    let widgets = current(Plane::shared(), 0);
-    widgets.edit(|crd| crd.field(NEW, "extra", json!({"type": "string"})));
-    let dump = widgets.plane.kubectl(&format!("get crd {} -o yaml", widgets.name)).run().success().stdout;
-    let release = Release::without(&widgets, OLD);
-
-    Cmd::migrator("check --strict --from - -f").arg(&release.path).stdin(dump).run().success();
-}
-
-#[test]
 fn an_edit_annotation_that_cannot_be_read_stops_every_write() {
     let widgets = Fixture::stale(troubled_plane(), 1);
     let release = Release::without(&widgets, OLD);

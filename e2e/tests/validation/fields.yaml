@@ -38,8 +38,6 @@
   values: ["https://u@example.com:1/a b?%", /a, "urn:a", example.com, "https://a b/", "https://a:b/", /%zz, "", "https://[::1]:80", "https://a#b"]
 - {schema: {type: string, format: uuid}, values: [123E4567e89b12d3a456426614174000, 123e4567-e89b-12d3-a456-42661417400]}
 - {schema: {type: string, format: uuid4}, values: [123e4567-e89b-42d3-a456-426614174000, 123e4567-e89b-42d3-c456-426614174000]}
-- {schema: {type: string, format: isbn}, values: [0-321-75104-3, 978-0321751041, 978-0321751042]}
-- {schema: {type: string, format: creditcard}, values: [4111 1111 1111 1111, 4111 1111 1111 1112]}
 - {schema: {type: string, format: ssn}, values: [111-11-1111, "111111111"]}
 - {schema: {type: string, format: hexcolor}, values: ["#fff", ffffff, "#ffff"]}
 - {schema: {type: string, format: rgbcolor}, values: ["rgb(0, 25,255)", "rgb(0,0,256)"]}

@@ -82,3 +82,29 @@ pub fn unknown_versions<'a>(retire: &BTreeSet<String>, crds: impl Iterator<Item 
     };
     retire.iter().filter(|version| !is_known(version)).map(warning).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::object::owners::tests::owner;
+
+    #[test]
+    fn a_version_can_go_unless_it_is_stored_or_named_by_a_field_owner() {
+        let mut stale = StaleObjects::default();
+        stale.record(&Identity::default(), &[owner("m", "v1", json!({}))]);
+        for (retire, reason, named) in [
+            ("v0", None, 0),
+            ("v0 v1", Some(Reason::StaleOwners), 1),
+            ("v2", Some(Reason::StillStorageVersion), 0),
+            ("v1 v2", Some(Reason::StillStorageVersion), 1),
+        ] {
+            let mut report = Report { storage_version: Some("v2".into()), phase: Phase::Current, ..Report::default() };
+            judge(&mut report, &retire.split(' ').map(str::to_owned).collect(), &stale);
+            assert_eq!((report.reason, report.failures.len()), (reason, named), "{retire}");
+        }
+        let crd = Crd { stored_versions: vec!["v1".into()], ..Crd::default() };
+        assert_eq!(unknown_versions(&["v1".into(), "v9".into()].into(), [&crd].into_iter()).len(), 1);
+    }
+}

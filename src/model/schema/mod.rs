@@ -391,7 +391,7 @@ pub mod tests {
             json!({"kept": text, "gone": text, "free": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
             "list": {"type": "array", "items": {"type": "object", "properties": {"a": text, "b": text}}}}),
         );
-        let new = with_spec(json!({"kept": text, "added": text, "free": {"type": "object"},
+        let new = with_spec(json!({"kept": text, "added": text, "free": {"type": "object", "properties": null},
             "list": {"type": "array", "items": {"type": "object", "properties": {"a": text}}}}));
         assert_eq!(Vec::from_iter(old.paths_missing_in(&new)), ["spec.free", "spec.gone", "spec.list[].b"]);
         assert!(old.paths_missing_in(&Schema::anything()).is_empty());
