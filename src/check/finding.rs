@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::code::Code;
-use super::facts::{Facts, Gap, Manifest, Objects};
+use super::facts::{CrdFacts, Facts, Gap, Manifest, Objects};
 use super::fix::{Fix, Repair};
 use super::options::Ignore;
 use crate::model::text::shell_word;
@@ -130,14 +130,40 @@ pub struct Judge {
     pub code: Code,
     /// What it checks, starting with "whether".
     pub question: &'static str,
-    /// Whether any of its findings can be a blocker.
-    pub can_block: bool,
-    /// Whether files can never show all that it looks for.
+    can_block: bool,
     pub needs_cluster: bool,
-    pub find: fn(&Facts) -> Vec<Finding>,
+    rule: JudgeRule,
+}
+
+pub enum JudgeRule {
+    Release(fn(&Facts) -> Vec<Finding>),
+    EachCrd(fn(&CrdFacts, &Facts) -> Vec<Finding>),
+    OncePerCrd(fn(&CrdFacts, &Facts) -> Option<Finding>),
 }
 
 impl Judge {
+    pub const fn new(code: Code, question: &'static str, rule: JudgeRule) -> Self {
+        Self { code, question, can_block: true, needs_cluster: false, rule }
+    }
+
+    /// None of its findings is ever a blocker, so a check that failed hides none.
+    pub const fn warns_only(self) -> Self {
+        Self { can_block: false, ..self }
+    }
+
+    /// Files can never show all that it looks for.
+    pub const fn needs_cluster(self) -> Self {
+        Self { needs_cluster: true, ..self }
+    }
+
+    pub fn find(&self, facts: &Facts) -> Vec<Finding> {
+        match self.rule {
+            JudgeRule::Release(find) => find(facts),
+            JudgeRule::EachCrd(find) => facts.crds.iter().flat_map(|crd| find(crd, facts)).collect(),
+            JudgeRule::OncePerCrd(find) => facts.crds.iter().filter_map(|crd| find(crd, facts)).collect(),
+        }
+    }
+
     pub fn finding(&self, severity: Severity, resource: &str, message: impl Into<String>, fix: Fix) -> Finding {
         Finding {
             code: self.code,

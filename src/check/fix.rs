@@ -2,27 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::crd::edit::Edit;
-use crate::model::install::helm::HelmReleaseId;
-use crate::model::install::marks::ReleaseOwner;
-use crate::model::object::references::Repoint;
+use crate::model::{Edit, HelmReleaseId, ReleaseOwner, Repoint};
 
 /// Advice in words, and what to run, if a command helps.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Fix {
+pub struct Fix<C = FixCommand> {
     pub advice: String,
-    pub command: Option<FixCommand>,
+    pub command: Option<C>,
 }
 
-impl Fix {
+impl<C> Fix<C> {
     pub fn by_hand(advice: impl Into<String>) -> Self {
         Self { advice: advice.into(), command: None }
     }
 
-    pub fn run(advice: impl Into<String>, command: FixCommand) -> Self {
+    pub fn run(advice: impl Into<String>, command: C) -> Self {
         Self { advice: advice.into(), command: Some(command) }
     }
+}
 
+impl Fix {
     /// For a finding that has a [`Repair`].
     pub fn prepare() -> Self {
         Self::run("", FixCommand::Prepare)

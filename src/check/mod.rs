@@ -4,14 +4,15 @@
 
 mod code;
 pub mod compare;
-pub mod facts;
-pub mod finding;
+mod facts;
+mod finding;
 mod fix;
 mod judges;
 mod options;
 
 pub use self::code::Code;
-pub use self::finding::{Finding, Severity};
+pub use self::facts::*;
+pub use self::finding::{Evidence, Finding, Judge, JudgeRule, Severity};
 pub use self::fix::{Fix, FixCommand, Repair};
 pub use self::judges::{Checked, judge, question};
 pub use self::options::{CheckOptions, Ignore};

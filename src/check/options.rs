@@ -3,8 +3,7 @@
 use std::fmt;
 
 use super::code::Code;
-use crate::model::install::installer::Method;
-use crate::model::path::AcceptedLoss;
+use crate::model::{AcceptedLoss, Method};
 
 #[derive(Clone, Debug, Default)]
 pub struct CheckOptions {

@@ -15,9 +15,8 @@ use crate::api::PRODUCT;
 use crate::cluster::{Cluster, ConfigSource, ConnectError, Limits};
 use crate::migrate::save::{Backup, Store};
 use crate::migrate::{Engine, Options};
-use crate::model::duration;
-use crate::model::path::AcceptedLoss;
 use crate::model::validate::is_dns_label;
+use crate::model::{AcceptedLoss, duration};
 use crate::render::{ClusterFlags, Invocation, StoreFlag};
 use crate::repair::RepairOptions;
 
@@ -98,13 +97,9 @@ impl Global {
     }
 
     pub async fn connect(&self, pace: &PaceArgs) -> Result<Cluster, Error> {
-        let source = self.source();
         let (request_timeout, retry_for) = (self.request_timeout, self.retry_for);
-        Ok(Cluster::connect(
-            source,
-            Limits { qps: pace.qps, concurrency: pace.concurrency.into(), request_timeout, retry_for },
-        )
-        .await?)
+        let limits = Limits { qps: pace.qps, concurrency: pace.concurrency.into(), request_timeout, retry_for };
+        Ok(Cluster::connect(self.source(), limits).await?)
     }
 
     /// An engine for a command that only looks.
@@ -285,11 +280,8 @@ pub struct EditArgs {
 
 impl EditArgs {
     pub fn options(&self, run: &RunArgs) -> RepairOptions {
-        RepairOptions {
-            may_edit_crds: self.allow_crd_changes,
-            backs_up: run.backup.is_some(),
-            repairs_references: false,
-        }
+        let may_edit_crds = self.allow_crd_changes;
+        RepairOptions { may_edit_crds, backs_up: run.backup.is_some(), repairs_references: false }
     }
 }
 

@@ -64,11 +64,7 @@ async fn offline(global: &Global, args: &CheckArgs, options: &CheckOptions) -> R
 impl CheckArgs {
     fn outcome(&self, checked: Checked) -> CommandOutcome {
         let unmatched_ignores = self.release.unmatched_ignores(checked.findings.iter());
-        CommandOutcome {
-            exit: self.release.exit(&checked.findings),
-            unmatched_ignores,
-            checked: Some(checked),
-            ..CommandOutcome::default()
-        }
+        let exit = self.release.exit(&checked.findings);
+        CommandOutcome { exit, unmatched_ignores, checked: Some(checked), ..CommandOutcome::default() }
     }
 }

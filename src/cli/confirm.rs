@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 
 use super::output;
 use crate::api::Reason;
-use crate::model::remedy::Obstacle;
+use crate::model::Obstacle;
 
 /// Where an answer comes from.
 #[derive(Clone, Copy)]

@@ -16,8 +16,7 @@ use super::signal::Cutoff;
 use crate::api::{PRODUCT, Reason};
 use crate::controller::{self, Context, Election, Groups, Health, Leadership, Metrics, Scope};
 use crate::migrate::save::Store;
-use crate::model::duration;
-use crate::model::remedy::Obstacle;
+use crate::model::{Obstacle, duration};
 
 #[derive(clap::Args)]
 pub struct ControllerArgs {
@@ -113,11 +112,8 @@ impl ControllerArgs {
             _ => Groups::All,
         };
         let globs = |globs: &[String]| {
-            globs
-                .iter()
-                .flat_map(|list| list.split(','))
-                .map(|glob| WildMatch::new(&glob.trim().to_lowercase()))
-                .collect()
+            let each = globs.iter().flat_map(|list| list.split(','));
+            each.map(|glob| WildMatch::new(&glob.trim().to_lowercase())).collect()
         };
         Scope { groups, automatic: !self.no_auto, include: globs(&self.include), exclude: globs(&self.exclude) }
     }

@@ -4,9 +4,8 @@ use std::process::ExitCode;
 
 use crate::api::{Phase, Reason, Report};
 use crate::cluster::ConnectError;
-use crate::model::remedy::Obstacle;
-use crate::model::server::reply::ApiError;
 use crate::model::target::TargetError;
+use crate::model::{ApiError, Obstacle};
 use crate::release::InputError;
 
 pub const HELP: &str = "Exit codes: 0 done, or no blocker found; 1 blocked, an unknown that could hide a blocker, timed out or \

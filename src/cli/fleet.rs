@@ -135,11 +135,8 @@ fn print_all(
         rows.push(FleetRow { context, exit_code: exit(result) as u8, summary, details });
     }
     let has_findings = !invocation.release.is_empty();
-    print_text(
-        format,
-        &render::fleet::describe(&rows),
-        has_findings.then(|| Assessment::of_fleet(&checked, failed, invocation)),
-    )
+    let assessment = has_findings.then(|| Assessment::of_fleet(&checked, failed, invocation));
+    print_text(format, &render::fleet::describe(&rows), assessment)
 }
 
 fn print_text(format: OutputFormat, text: &str, assessment: Option<Assessment>) -> std::io::Result<()> {

@@ -4,8 +4,8 @@ use super::fleet::{self, CommandOutcome};
 use super::output;
 use super::session::Session;
 use super::targets::TargetArgs;
+use crate::model::Target;
 use crate::model::migration::retire;
-use crate::model::target::Target;
 use crate::render::reports::{self, Columns};
 use crate::repair::migrations;
 
@@ -33,10 +33,8 @@ pub async fn run(global: &Global, args: MigrateArgs) -> Result<Exit, Error> {
 
         let session = Session::new(global, args.run.keyboard(false));
         cutoff.race(migrations::confirm_loss(&engine, &migrations, &session)).await??;
-        let mut reports = cutoff
-            .race(migrations::run(&engine, &migrations, &session))
-            .await
-            .unwrap_or_else(|cut| session.cut_short(&cut));
+        let finished = cutoff.race(migrations::run(&engine, &migrations, &session)).await;
+        let mut reports = finished.unwrap_or_else(|cut| session.cut_short(&cut));
         if let Some(first) = reports.first_mut() {
             first.warnings.extend(retire::unknown_versions(&options.retire, targets.iter().filter_map(Target::crd)));
         }

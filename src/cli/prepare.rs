@@ -88,14 +88,7 @@ impl PrepareArgs {
         // A step that another finding asked for may have removed an ignored one too.
         let unmatched_ignores =
             self.release.unmatched_ignores(before.iter().chain([&checked]).flat_map(|it| &it.findings));
-        CommandOutcome {
-            exit,
-            text,
-            checked: Some(checked),
-            steps: Some(described),
-            reports: Some(reports),
-            note,
-            unmatched_ignores,
-        }
+        let (checked, steps, reports) = (Some(checked), Some(described), Some(reports));
+        CommandOutcome { exit, text, checked, steps, reports, note, unmatched_ignores }
     }
 }

@@ -12,12 +12,8 @@ use super::targets::TargetArgs;
 use crate::check::{CheckOptions, Code, Finding, Ignore};
 use crate::cluster::Cluster;
 use crate::migrate::Engine;
-use crate::model::crd::Crd;
-use crate::model::install::installer::Method;
 use crate::model::migration::retire;
-use crate::model::path::AcceptedLoss;
-use crate::model::target::Target;
-use crate::model::text;
+use crate::model::{AcceptedLoss, Crd, Method, Target, text};
 use crate::release::{self, Chart, InputError, Release, RenderContext, Retirement, STDIN, Source};
 use crate::render::Invocation;
 use crate::survey;
@@ -185,15 +181,8 @@ impl ReleaseArgs {
             words.extend(values.into_iter().flat_map(|value| [flag.to_owned(), value]))
         };
         // A URL may hold a token, and a suggested command ends up in logs and comments.
-        add(
-            "-f",
-            self.files
-                .iter()
-                .map(
-                    |file| if file.as_os_str() == STDIN { STDIN.to_owned() } else { Source::Path(file.clone()).name() },
-                )
-                .collect(),
-        );
+        let name = |file: &PathBuf| if file == STDIN { STDIN.to_owned() } else { Source::Path(file.clone()).name() };
+        add("-f", self.files.iter().map(name).collect());
         add("-k", self.kustomizations.iter().map(|folder| folder.to_string_lossy().into_owned()).collect());
         add("--chart", Vec::from_iter(self.chart.clone()));
         add("--version", Vec::from_iter(self.version.clone()));
@@ -201,10 +190,8 @@ impl ReleaseArgs {
         add("--set", self.set.iter().map(|values| without_credentials(values)).collect());
         add("--release", self.release.iter().map(|(namespace, name)| format!("{namespace}/{name}")).collect());
         add("--retire", Vec::from_iter(self.retire.versions()));
-        add(
-            "--method",
-            self.method.iter().filter_map(|method| Some(method.to_possible_value()?.get_name().to_owned())).collect(),
-        );
+        let method = self.method.and_then(|method| method.to_possible_value());
+        add("--method", method.iter().map(|method| method.get_name().to_owned()).collect());
         add("--field-manager", Vec::from_iter(self.field_manager.clone()));
         add("--ignore", self.ignore.iter().map(ToString::to_string).collect());
         let switches = [("--deprecated", self.deprecated), ("--prune", self.prune)];
@@ -218,11 +205,8 @@ impl ReleaseArgs {
 
     /// Each `--ignore` that covers none of these findings.
     pub fn unmatched_ignores<'a>(&self, findings: impl Iterator<Item = &'a Finding> + Clone) -> Vec<Ignore> {
-        self.ignore
-            .iter()
-            .filter(|ignore| !findings.clone().any(|finding| finding.is_covered_by(ignore)))
-            .cloned()
-            .collect()
+        let is_unmatched = |ignore: &&Ignore| !findings.clone().any(|finding| finding.is_covered_by(ignore));
+        self.ignore.iter().filter(is_unmatched).cloned().collect()
     }
 }
 

@@ -8,7 +8,7 @@ use super::session::Session;
 use super::signal::Cutoff;
 use super::{output, release};
 use crate::api::Reason;
-use crate::model::target::{self, Target};
+use crate::model::{Target, target};
 use crate::release::STDIN;
 use crate::render::Invocation;
 use crate::render::reports::{self, Columns};
@@ -69,10 +69,7 @@ pub async fn run(global: &Global, args: RescueArgs) -> Result<Exit, Error> {
     let exit = if reports[0].reason == Some(Reason::NeedsMigration) { Exit::Done } else { Exit::of_reports(&reports) };
     let table = reports::describe(&reports, Columns::Counts, output::has_colours());
     let text = [Some(table), steps::numbered(&steps)].into_iter().flatten().collect::<Vec<_>>().join("\n");
-    fleet::print_one(
-        global.output,
-        &invocation,
-        &CommandOutcome { text, steps: Some(steps), reports: Some(reports), ..CommandOutcome::default() },
-    )?;
+    let outcome = CommandOutcome { text, steps: Some(steps), reports: Some(reports), ..CommandOutcome::default() };
+    fleet::print_one(global.output, &invocation, &outcome)?;
     Ok(exit)
 }

@@ -9,9 +9,8 @@ use super::signal::Cutoff;
 use super::targets::TargetArgs;
 use crate::migrate::Options;
 use crate::migrate::save::{Saver, ToSave};
-use crate::model::path::AcceptedLoss;
 use crate::model::saved::{Parsed, SavedObject};
-use crate::model::text;
+use crate::model::{AcceptedLoss, text};
 use crate::render::restore::{self as render, ResourceResult};
 use crate::repair::{self, Restoration, RestoreFilter, SavedInput};
 
@@ -61,11 +60,8 @@ async fn restore(global: &Global, args: &RestoreArgs) -> Result<Vec<ResourceResu
     let engine = global.reader(&args.pace).await?;
     let (store, accepted) = (args.save.store(), args.loss.accepted());
     let options = Options { dry_run: args.dry_run, accepted, store, ..Options::default() };
-    let filter = RestoreFilter {
-        namespace: args.namespace.clone(),
-        name: args.name.clone(),
-        paths: AcceptedLoss::new(&args.paths),
-    };
+    let (namespace, name) = (args.namespace.clone(), args.name.clone());
+    let filter = RestoreFilter { namespace, name, paths: AcceptedLoss::new(&args.paths) };
     let (mut results, mut places, mut has_unusable_records) = (Vec::new(), Vec::new(), false);
     if let Some((input, file)) = from.as_ref().zip(args.from.as_ref()) {
         places.push(file.display().to_string());

@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 use super::args::Global;
 use super::confirm::Keyboard;
 use super::progress::{ProgressDisplay, TICK};
-use crate::api::{Phase, Reason, Report, SavedValues};
+use crate::api::{Phase, Reason, Report, SavedValues, Warning};
 use crate::check::Finding;
 use crate::migrate::Reporter;
-use crate::model::remedy::Obstacle;
+use crate::model::Obstacle;
 use crate::render;
 use crate::repair::Prompt;
 use crate::repair::step::{Stage, Step};
@@ -81,21 +81,15 @@ impl Prompt for Session<'_> {
     async fn confirm_loss(&self, dry_runs: &[Report]) -> Result<(), Obstacle> {
         let mut lines = Vec::new();
         for report in dry_runs {
-            let losses = report
-                .warnings
-                .iter()
-                .filter(|warning| matches!(warning.reason, Reason::LossAccepted | Reason::LossUnchecked));
+            let is_loss = |warning: &&Warning| matches!(warning.reason, Reason::LossAccepted | Reason::LossUnchecked);
+            let losses = report.warnings.iter().filter(is_loss).map(|warning| &warning.message);
             // A dry run that stopped early has not shown all that may be lost.
             let unfinished = if report.phase.is_stuck() { report.message.as_ref() } else { None };
-            lines.extend(
-                losses
-                    .map(|warning| &warning.message)
-                    .chain(unfinished)
-                    .map(|message| format!("{}: {message}", report.name)),
-            );
+            lines.extend(losses.chain(unfinished).map(|message| format!("{}: {message}", report.name)));
         }
-        lines
-            .extend((!lines.is_empty()).then(|| "Each value that can be read is saved first, for restore.".to_owned()));
+        if !lines.is_empty() {
+            lines.push("Each value that can be read is saved first, for restore.".to_owned());
+        }
         self.ask(&lines).await
     }
 

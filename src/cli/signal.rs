@@ -6,8 +6,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::Instant;
 
 use crate::api::Reason;
-use crate::model::duration;
-use crate::model::remedy::Obstacle;
+use crate::model::{Obstacle, duration};
 
 pub struct Cutoff {
     signals: [Signal; 2],

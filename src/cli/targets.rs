@@ -6,9 +6,8 @@ use super::exit::Error;
 use super::output;
 use crate::cluster::{crds, discovery};
 use crate::migrate::Engine;
-use crate::model::object::Identity;
-use crate::model::server::reply::{ApiError, ErrorKind};
-use crate::model::target::{self, Target, TargetError};
+use crate::model::target::{self, TargetError};
+use crate::model::{ApiError, ErrorKind, Identity, Target};
 
 #[derive(clap::Args)]
 pub struct TargetArgs {

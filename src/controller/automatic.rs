@@ -12,9 +12,7 @@ use super::matching::{self, MatchedRequest};
 use super::requests::{self, Requests};
 use crate::api::{MigrationSpec, StorageMigration};
 use crate::cluster::Crds;
-use crate::model::crd::history::History;
-use crate::model::crd::{CRD_API_VERSION, Crd};
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::model::{ApiError, CRD_API_VERSION, Crd, ErrorKind, History};
 
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(250);
 const AFTER_ERROR: Duration = Duration::from_secs(10);

@@ -11,9 +11,8 @@ use super::matching::{self, MatchedRequest};
 use super::requests::Requests;
 use super::{Context, automatic, retry};
 use crate::api::Reason;
-use crate::model::crd::Crd;
-use crate::model::remedy::Obstacle;
 use crate::model::text::printable;
+use crate::model::{Crd, Obstacle};
 
 /// Few, so that migrations keep most of the turns, and memory stays small.
 const SCANS_AT_ONCE: usize = 4;

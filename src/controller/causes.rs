@@ -18,11 +18,8 @@ pub fn reasons(report: &Report) -> Vec<Reason> {
     }
     let mut seen = BTreeSet::new();
     let of_objects = report.failures.iter().map(|failure| failure.reason);
-    [report.reason.unwrap_or(Reason::Unknown)]
-        .into_iter()
-        .chain(of_objects)
-        .filter(|reason| seen.insert(*reason))
-        .collect()
+    let own = report.reason.unwrap_or(Reason::Unknown);
+    [own].into_iter().chain(of_objects).filter(|reason| seen.insert(*reason)).collect()
 }
 
 /// In the order of the reports.

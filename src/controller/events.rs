@@ -9,8 +9,7 @@ use super::causes::{self, BlockCause};
 use super::status::{self, READY, STALLED};
 use crate::api::{MigrationStatus, PRODUCT, Reason, StorageMigration};
 use crate::cluster::{Cluster, Request};
-use crate::model::server::reply::ApiError;
-use crate::model::text;
+use crate::model::{ApiError, text};
 
 /// The API server refuses more.
 const LONGEST_NOTE: usize = 1024;

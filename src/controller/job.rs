@@ -15,11 +15,8 @@ use super::retry::{self, FinishedAttempt, Retry};
 use crate::api::{Checkpoint, CrdRevision, Phase, Reason, Report};
 use crate::cluster::{crds, discovery};
 use crate::migrate::{MigrationOutcome, Options, Progress, Reporter};
-use crate::model::crd::history::History;
-use crate::model::migration::retire::StaleObjects;
-use crate::model::remedy::Obstacle;
-use crate::model::target::{self, Target};
 use crate::model::text::printable;
+use crate::model::{History, Obstacle, StaleObjects, Target, target};
 
 /// How often mere counts are worth a status write.
 const COUNTS_EVERY: Duration = Duration::from_secs(2);
@@ -163,7 +160,7 @@ impl Worker {
             return Ok(Some(Target::Custom(history.crd)));
         }
         let group = target::group_of(&self.name);
-        let found = discovery::built_ins(&engine.cluster, |candidate| candidate == group).await?;
+        let found = discovery::discover(&engine.cluster, |candidate| candidate == group).await?.resources;
         let Some(resource) = found.into_iter().find(|resource| resource.name() == self.name) else { return Ok(None) };
         // A CRD that the watch has not shown yet must not be rewritten without its checks.
         let is_custom = crds::read(&engine.cluster, crds::one(&self.name)).await?.is_some();

@@ -9,8 +9,7 @@ use wildmatch::WildMatch;
 
 use crate::api::StorageMigration;
 use crate::cluster::Crds;
-use crate::model::crd::Crd;
-use crate::model::target;
+use crate::model::{Crd, target};
 
 /// A request, with what it matches right now.
 pub struct MatchedRequest<'a> {

@@ -7,9 +7,7 @@ use kube::ResourceExt;
 use super::matching::MatchedRequest;
 use super::scope::Scope;
 use crate::api::{Checkpoint, Phase, Reason};
-use crate::model::crd::Crd;
-use crate::model::path::AcceptedLoss;
-use crate::model::target;
+use crate::model::{AcceptedLoss, Crd, target};
 
 /// Why a request may not work on a resource.
 #[derive(Debug, PartialEq)]

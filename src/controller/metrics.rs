@@ -23,56 +23,24 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
-        fn register<T: Collector + Clone + 'static>(
-            registry: &Registry,
-            metric: prometheus::Result<T>,
-        ) -> prometheus::Result<T> {
-            metric.and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric))
-        }
         let registry = Registry::new_custom(Some("storage_migrator".to_owned()), None)?;
-        let objects = register(
-            &registry,
-            IntCounterVec::new(Opts::new("objects_total", "Objects that a pass dealt with, by outcome."), &["outcome"]),
-        )?;
+        let gauge = |name, help| register(&registry, IntGauge::new(name, help)?);
+        let gauges = |name, help, labels| register(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?);
+        let counters = |name, help, labels| register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
+        let objects = counters("objects_total", "Objects that a pass dealt with, by outcome.", &["outcome"])?;
+        let needing = "CRDs whose storedVersions hold an old version, in any API group.";
+        let blocked = "Resources that are Blocked or Unreadable, by reason.";
+        let by_reason = "1 for each reason for which a resource is Blocked or Unreadable.";
+        let lost = "Values at risk that another client's write removed. They were saved.";
         Ok(Self {
-            leader: register(
-                &registry,
-                IntGauge::new("leader", "1 if this process does the work, 0 if it stands by."),
-            )?,
-            needing_migration: register(
-                &registry,
-                IntGauge::new(
-                    "crds_needing_migration",
-                    "CRDs whose storedVersions hold an old version, in any API group.",
-                ),
-            )?,
-            blocked: register(
-                &registry,
-                IntGaugeVec::new(
-                    Opts::new("blocked_migrations", "Resources that are Blocked or Unreadable, by reason."),
-                    &["reason"],
-                ),
-            )?,
-            resource_blocked: register(
-                &registry,
-                IntGaugeVec::new(
-                    Opts::new("resource_blocked", "1 for each reason for which a resource is Blocked or Unreadable."),
-                    &["resource", "reason"],
-                ),
-            )?,
+            leader: gauge("leader", "1 if this process does the work, 0 if it stands by.")?,
+            needing_migration: gauge("crds_needing_migration", needing)?,
+            blocked: gauges("blocked_migrations", blocked, &["reason"])?,
+            resource_blocked: gauges("resource_blocked", by_reason, &["resource", "reason"])?,
             migrated: objects.get_metric_with_label_values(&["migrated"])?,
             failed: objects.get_metric_with_label_values(&["failed"])?,
-            trims: register(&registry, IntCounter::new("trims_total", "Times that storedVersions was trimmed."))?,
-            values_lost: register(
-                &registry,
-                IntCounterVec::new(
-                    Opts::new(
-                        "values_lost_total",
-                        "Values at risk that another client's write removed. They were saved.",
-                    ),
-                    &["resource"],
-                ),
-            )?,
+            trims: register(&registry, IntCounter::new("trims_total", "Times that storedVersions was trimmed.")?)?,
+            values_lost: counters("values_lost_total", lost, &["resource"])?,
             registry,
         })
     }
@@ -109,4 +77,8 @@ impl Metrics {
         self.needing_migration.set(i64::try_from(needing_migration).unwrap_or(i64::MAX));
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
+}
+
+fn register<T: Collector + Clone + 'static>(registry: &Registry, metric: T) -> prometheus::Result<T> {
+    registry.register(Box::new(metric.clone())).map(|()| metric)
 }

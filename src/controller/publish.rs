@@ -15,7 +15,7 @@ use serde_json::json;
 use super::{Context, events, requests};
 use crate::api::{MigrationStatus, StorageMigration};
 use crate::cluster::{Cluster, PatchKind};
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::model::{ApiError, ErrorKind};
 
 /// How soon the same status is written again. Another controller may be writing a different one.
 const REWRITE_AFTER: Duration = Duration::from_secs(10);

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::api::{Reason, Report};
-use crate::model::migration::retire::StaleObjects;
-use crate::model::target;
+use crate::model::{StaleObjects, target};
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(2);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
@@ -56,7 +55,7 @@ pub fn backoff(earlier_attempts: u32) -> Duration {
 mod tests {
     use super::*;
     use crate::api::Phase;
-    use crate::model::object::Object;
+    use crate::model::Object;
 
     fn report(name: &str, phase: Phase, reason: Reason) -> Report {
         Report {

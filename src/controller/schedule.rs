@@ -17,8 +17,7 @@ use super::state::{self, ResourceState};
 use super::{Context, status};
 use crate::api::{Checkpoint, Phase, Reason, Report, ResourceStatus};
 use crate::cluster::Crds;
-use crate::model::crd::Crd;
-use crate::model::crd::history::History;
+use crate::model::{Crd, History};
 
 /// Changes that come together are handled together. It also bounds the rate of status writes.
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(100);

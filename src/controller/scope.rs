@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use wildmatch::WildMatch;
 
-use crate::model::crd::Crd;
+use crate::model::Crd;
 
 pub enum Groups {
     All,

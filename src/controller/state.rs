@@ -8,8 +8,7 @@ use tokio::time::Instant;
 use super::job::Job;
 use super::matching::MatchedRequest;
 use crate::api::{Checkpoint, CrdRevision, Phase, Reason, Report, ResourceStatus, SavedValues, Warning};
-use crate::model::crd::Crd;
-use crate::model::crd::history::History;
+use crate::model::{Crd, History};
 
 #[derive(Default)]
 pub struct ResourceState {

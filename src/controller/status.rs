@@ -10,8 +10,8 @@ use super::matching::MatchedRequest;
 use crate::api::{MigrationStatus, Phase, Reason, Report, ResourceStatus};
 use crate::cluster::Crds;
 use crate::model::migration::retire;
-use crate::model::target::{self, Target, TargetError};
-use crate::model::text;
+use crate::model::target::{self, TargetError};
+use crate::model::{Target, text};
 
 pub const READY: &str = "Ready";
 pub const STALLED: &str = "Stalled";
@@ -113,10 +113,7 @@ fn mention_storage_version(report: &mut Report, request: &MatchedRequest) {
     {
         append(
             report,
-            &format!(
-                "Also {}: {storage} cannot be retired while it is the storage version",
-                Reason::StillStorageVersion
-            ),
+            &format!("Also StillStorageVersion: {storage} cannot be retired while it is the storage version"),
         );
     }
 }

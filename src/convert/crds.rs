@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::webhook::Webhook;
 use crate::cluster::{Cluster, crds};
-use crate::model::crd::{CRD_API_VERSION, Crd, Definition};
-use crate::model::server::reply::ApiError;
+use crate::model::{ApiError, CRD_API_VERSION, Crd, Definition};
 use crate::release::{Document, InputError};
 
 pub struct KnownCrd {
@@ -19,21 +19,17 @@ impl KnownCrd {
     pub fn parse(json: &[u8]) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         struct WithSpec {
-            spec: Spec,
+            spec: WithConversion,
         }
         #[derive(Deserialize)]
-        struct Spec {
-            conversion: Option<Conversion>,
-        }
-        #[derive(Deserialize)]
-        struct Conversion {
-            strategy: Option<String>,
-            webhook: Option<Webhook>,
+        struct WithConversion {
+            #[serde(default)]
+            conversion: Value,
         }
         let conversion = serde_json::from_slice::<WithSpec>(json)?.spec.conversion;
-        let conversion = conversion.filter(|conversion| conversion.strategy.as_deref() == Some("Webhook"));
         // A release may leave the address to its installer. That must not pass for conversion `None`.
-        let webhook = conversion.map(|conversion| conversion.webhook.unwrap_or_default());
+        let webhook = Option::deserialize(&conversion["webhook"])?.unwrap_or_default();
+        let webhook = (conversion["strategy"] == "Webhook").then_some(webhook);
         Ok(Self { definition: Definition::parse(json)?, webhook })
     }
 

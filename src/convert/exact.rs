@@ -10,9 +10,7 @@ use super::object::VersionChange;
 use super::outcome::{Problem, Remark};
 use super::webhook::{Answer, Webhook, Webhooks};
 use super::witness::Witnesses;
-use crate::model::path::{self, AcceptedLoss, MOST_PATHS};
-use crate::model::schema::Schema;
-use crate::model::text;
+use crate::model::{AcceptedLoss, MOST_PATHS, Schema, path, text};
 
 /// Why an object may mean something else at the new version. No message holds an object's values.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

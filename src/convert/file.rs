@@ -16,7 +16,7 @@ use super::object::{Converted, VersionChange};
 use super::outcome::{ConvertedObject, FileOutcome, Located, Problem, Remark};
 use super::references::TargetVersions;
 use super::webhook::Webhooks;
-use crate::model::path::AcceptedLoss;
+use crate::model::AcceptedLoss;
 use crate::release::{self, Document, InputError, Place};
 
 /// The files that these paths stand for, each once.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::trim::is_zero;
+use crate::model::loss::is_zero;
 use crate::model::loss::respell::is_same_value;
 use crate::model::path;
 

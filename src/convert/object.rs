@@ -10,8 +10,7 @@ use super::trim::{self, Answers, KeepLevel};
 use super::webhook::{Answer, Webhook, Webhooks};
 use crate::model::loss::respell::is_same_value;
 use crate::model::loss::{self, Differences, Harmless, Transform};
-use crate::model::path::{self, AcceptedLoss};
-use crate::model::schema::{ObjectView, Schema};
+use crate::model::{AcceptedLoss, ObjectView, Schema, path};
 
 /// One object on its way between two versions.
 pub struct VersionChange<'a> {

@@ -1,7 +1,6 @@
 //! What became of a file.
 
-use crate::model::path::{self, MOST_PATHS};
-use crate::model::text;
+use crate::model::{MOST_PATHS, path, text};
 
 #[derive(Debug, Default)]
 pub struct FileOutcome {

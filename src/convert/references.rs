@@ -7,7 +7,7 @@ use serde_saphyr::granit_parser::Event;
 
 use super::crds::{KnownCrds, Selection};
 use super::outcome::{FileOutcome, Located, Problem, Remark};
-use crate::model::crd::Crd;
+use crate::model::Crd;
 use crate::release;
 
 /// The keys under which kustomize, and Flux and Argo CD after it, select objects by group, version and kind.

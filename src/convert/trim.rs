@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
+use crate::model::loss::is_zero;
 use crate::model::loss::respell::is_same_value;
-use crate::model::path;
-use crate::model::schema::Schema;
+use crate::model::{Schema, path};
 
 /// A webhook's answers about one object. They tell what follows from the author's values, and what comes back anyway.
 pub struct Answers {
@@ -243,17 +243,6 @@ fn non_zero(value: &Value) -> Option<Value> {
         Value::Number(_) if is_zero(value) => Some(1.into()),
         Value::String(text) if text.is_empty() => Some("1".into()),
         _ => None,
-    }
-}
-
-pub fn is_zero(value: &Value) -> bool {
-    match value {
-        Value::Null => true,
-        Value::Bool(set) => !set,
-        Value::Number(number) => number.as_f64() == Some(0.0),
-        Value::String(text) => text.is_empty(),
-        Value::Array(items) => items.is_empty(),
-        Value::Object(fields) => fields.is_empty(),
     }
 }
 

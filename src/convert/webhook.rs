@@ -13,8 +13,7 @@ use url::Url;
 use super::outcome::Problem;
 use crate::cluster::web::{self, Trust};
 use crate::cluster::{Cluster, Request};
-use crate::model::server::reply::ErrorKind;
-use crate::model::text;
+use crate::model::{ErrorKind, text};
 
 /// The API server waits as long.
 const TIME_LIMIT: Duration = Duration::from_secs(30);

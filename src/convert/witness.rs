@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::leaf::{Leaf, leaves};
-use super::trim::is_zero;
-use crate::model::path;
-use crate::model::schema::Schema;
+use crate::model::loss::is_zero;
+use crate::model::{Schema, path};
 
 #[derive(Default)]
 pub struct Witnesses {

@@ -6,10 +6,9 @@ use super::save::ToSave;
 use crate::api::Reason;
 use crate::model::loss::{self, Transform};
 use crate::model::migration::writes::{self, NextWrite, ObjectWrite, WriteMethod, WritePlan, WriteStep};
-use crate::model::object::{Object, owners};
-use crate::model::remedy::Obstacle;
+use crate::model::object::owners;
 use crate::model::saved::{self, SavedObject};
-use crate::model::schema::{ObjectView, Schema};
+use crate::model::{Object, ObjectView, Obstacle, Schema};
 
 impl ObjectRewrite<'_> {
     /// Keeps the identity and owners of `object` in step with each write.
@@ -148,15 +147,10 @@ impl ObjectRewrite<'_> {
         rehearsed: Option<Object>,
         plan: &WritePlan,
     ) -> AttemptResult<()> {
-        let dry_run = self.rewriter.options.dry_run;
+        let (endpoint, dry_run) = (&self.rewriter.metadata, self.rewriter.options.dry_run);
         let after = match rehearsed {
             Some(after) if dry_run => after,
-            _ => {
-                self.rewriter
-                    .metadata
-                    .write_as(&writes::unused_manager(&object.owners), &object.id, change, dry_run)
-                    .await?
-            }
+            _ => endpoint.write_as(&writes::unused_manager(&object.owners), &object.id, change, dry_run).await?,
         };
         // In a dry run, the apply that would spare the generation has not happened.
         let follows_dry_apply = dry_run && self.is_encoded;
@@ -167,12 +161,8 @@ impl ObjectRewrite<'_> {
         if self.rewriter.route.is_some() && owners::were_wiped(change.owners.unwrap_or(&object.owners), &after.owners) {
             // For a cause that nothing foretold. Sent as they were, the entries ask no conversion and no room of the server.
             let restore = ObjectWrite { write: WriteMethod::Patch, on_status: false, owners: Some(&object.owners) };
-            let restored = self
-                .rewriter
-                .metadata
-                .write(&after.id, restore, dry_run)
-                .await
-                .is_ok_and(|after| !after.owners.is_empty());
+            let restored =
+                endpoint.write(&after.id, restore, dry_run).await.is_ok_and(|after| !after.owners.is_empty());
             let state = if restored {
                 "They were put back as they were"
             } else {

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::api::Reason;
-use crate::model::object::Identity;
-use crate::model::remedy::Obstacle;
+use crate::model::{Identity, Obstacle};
 
 /// This many failures in a row, of a kind that says nothing about the object, are taken to be shared.
 const SHARED_AFTER: u32 = 20;

@@ -14,14 +14,10 @@ use super::tally::Notes;
 use crate::api::Reason;
 use crate::cluster::{Cluster, Endpoint};
 use crate::model::loss::{self, Differences, Transform};
-use crate::model::migration::route::{LossCheckMethod, OldVersion, Route};
+use crate::model::migration::route::{LossCheckMethod, OldVersion};
 use crate::model::migration::writes::{ObjectWrite, WriteMethod};
-use crate::model::object::{Identity, Object};
-use crate::model::path::AcceptedLoss;
-use crate::model::remedy::{self, Obstacle};
 use crate::model::saved::{self, SavedObject, SavedValue, ValueState, put_back};
-use crate::model::schema::ObjectView;
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::model::{AcceptedLoss, ApiError, ErrorKind, Identity, Object, ObjectView, Obstacle, Route, remedy};
 
 /// What a write would do to one revision of an object.
 pub struct Compared {

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use super::Engine;
 use crate::cluster::crds::{self, StatusChange};
-use crate::model::crd::Crd;
 use crate::model::crd::record::{self, PassResult, Writers};
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::model::{ApiError, Crd, ErrorKind};
 
 const MOST_TRIES: usize = 4;
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -8,8 +8,7 @@ use super::snapshot::CrdSnapshot;
 use super::{AttemptEnd, Engine, Options, Reporter};
 use crate::api::{FenceKind, Phase, Reason};
 use crate::model::migration::fence::{self, ServerState};
-use crate::model::remedy::{self, Obstacle};
-use crate::model::target::BuiltIn;
+use crate::model::{BuiltIn, Obstacle, remedy};
 
 const FIRST_POLL: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(2);

@@ -7,15 +7,9 @@ use super::scan::{self, ReadablePage};
 use super::{Engine, MigrationOutcome};
 use crate::api::{PRODUCT, Phase, Reason, Report};
 use crate::cluster::{Cluster, Coverage, Endpoint, Page, Pager};
-use crate::model::crd::Crd;
-use crate::model::crd::edit::EditState;
 use crate::model::crd::record::{PassResult, Writers};
-use crate::model::migration::retire::{self, StaleObjects};
-use crate::model::object::Object;
-use crate::model::remedy::{self, Obstacle};
-use crate::model::server::reply::ApiError;
-use crate::model::target::Target;
-use crate::model::text;
+use crate::model::migration::retire;
+use crate::model::{ApiError, Crd, EditState, Object, Obstacle, StaleObjects, Target, remedy, text};
 
 /// Visits every object through the first of `endpoints` that can show it. Returns whether the first could show them all.
 /// If the list turns out to be filtered, it visits what it can see, and then fails.

@@ -13,10 +13,8 @@ use super::scan::Listed;
 use super::snapshot::CrdSnapshot;
 use super::{Engine, Options, Reporter};
 use crate::api::{Phase, Reason, Report};
-use crate::model::crd::Definition;
-use crate::model::migration::route::Route;
-use crate::model::object::Object;
-use crate::model::remedy::Obstacle;
+use crate::model::migration::route::RouteOptions;
+use crate::model::{Definition, Object, Obstacle, Route};
 
 const MOST_LOOKS: usize = 3;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -69,11 +67,10 @@ impl Engine {
         to: &str,
         options: &Options,
     ) -> Result<Report, Obstacle> {
-        let options =
-            &Options { force: options.force || definition.crd.unverified_trim().is_some(), ..options.clone() };
+        let force = options.force || definition.crd.unverified_trim().is_some();
         let found = Reporter::default();
         found.send_modify(|found| found.report = definition.crd.report());
-        let route = Route::before_move(definition, to, options.route_request())?;
+        let route = Route::before_move(definition, to, RouteOptions { force, ..options.route_request() })?;
         let pass = Pass::custom(self, &route, options, &found);
         // An object that is written between the lists of its two views is passed over, and seen on the next try.
         for _ in 0..MOST_LOOKS {

@@ -32,11 +32,9 @@ use crate::api::{Checkpoint, Counts, CrdRevision, Report};
 use crate::cluster::admission::AdmissionRules;
 use crate::cluster::{Catalog, Cluster, Servers};
 use crate::model::crd::record::Writers;
-use crate::model::migration::retire::{self, StaleObjects};
+use crate::model::migration::retire;
 use crate::model::migration::route::{LossCheckMethod, OldVersion, RouteOptions};
-use crate::model::path::AcceptedLoss;
-use crate::model::remedy::Obstacle;
-use crate::model::server::reply::ApiError;
+use crate::model::{AcceptedLoss, ApiError, Obstacle, StaleObjects};
 
 /// The JSON of all objects that are being rewritten at once. Parsed, it is several times as much.
 const BYTES_IN_FLIGHT: u32 = 6 << 20;

@@ -16,11 +16,7 @@ use super::tally::{Notes, Tally, Verdict};
 use super::{Engine, Options, Reporter};
 use crate::api::{Checkpoint, Counts, Failure, Phase, Reason, Report};
 use crate::cluster::{Coverage, Endpoint, Pager};
-use crate::model::migration::retire::StaleObjects;
-use crate::model::migration::route::Route;
-use crate::model::remedy::{self, Obstacle};
-use crate::model::target::{BuiltIn, Target};
-use crate::model::text;
+use crate::model::{BuiltIn, Obstacle, Route, StaleObjects, Target, remedy, text};
 
 /// The most that a restarted controller does twice, as a checkpoint moves by whole pages.
 const PAGE_ITEMS: usize = 200;

@@ -12,12 +12,7 @@ use super::tally::{Notes, Verdict};
 use super::{BYTES_IN_FLIGHT, Engine, Options, Reporter};
 use crate::api::Reason;
 use crate::cluster::Endpoint;
-use crate::model::migration::route::Route;
-use crate::model::object::owners::FieldManager;
-use crate::model::object::{Identity, Object};
-use crate::model::remedy::{self, Obstacle};
-use crate::model::server::reply::{ApiError, ErrorKind};
-use crate::model::target::Target;
+use crate::model::{ApiError, ErrorKind, FieldManager, Identity, Object, Obstacle, Route, Target, remedy};
 
 /// A client that keeps writing an old version would win every time, so we never loop against it.
 const MOST_TRIES: u32 = 4;

@@ -6,13 +6,8 @@ use super::pass::{Pass, PassSummary};
 use super::snapshot::CrdSnapshot;
 use super::{AttemptEnd, Engine, MigrationOutcome, Options, Progress, Reporter, fence, trim};
 use crate::api::{CrdRevision, Phase, Reason, Report};
-use crate::model::crd::Crd;
 use crate::model::crd::record::PassResult;
-use crate::model::migration::retire::StaleObjects;
-use crate::model::migration::route::Route;
-use crate::model::remedy::{self, Obstacle};
-use crate::model::target::{BuiltIn, Target};
-use crate::model::text;
+use crate::model::{BuiltIn, Crd, Obstacle, Route, StaleObjects, Target, remedy, text};
 
 const MOST_RESTARTS: u32 = 4;
 /// How often a long pass records who wrote the old versions, in case it is killed.

@@ -6,8 +6,7 @@ use serde_json::value::RawValue;
 
 use super::compare::Compared;
 use crate::cluster::{Coverage, Endpoint, Page, Pager};
-use crate::model::object::Identity;
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::model::{ApiError, ErrorKind, Identity};
 
 /// An object as a page showed it.
 pub struct Listed {
@@ -74,12 +73,8 @@ pub async fn batch(pager: &mut Pager, endpoints: &[Endpoint], views: &[Endpoint]
             .filter_map(|(version, page)| Some(((*version).to_owned(), page.remove(revision.as_ref()?)?)));
         Listed { views: views.collect(), json, is_as_asked, compared: None }
     };
-    Ok(Batch {
-        objects: page.items.into_iter().map(listed).collect(),
-        next: page.next,
-        remaining: page.remaining,
-        coverage,
-    })
+    let objects = page.items.into_iter().map(listed).collect();
+    Ok(Batch { objects, next: page.next, remaining: page.remaining, coverage })
 }
 
 fn by_revision(page: Page) -> HashMap<(String, String), Box<RawValue>> {

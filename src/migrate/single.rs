@@ -7,11 +7,7 @@ use super::scan::Listed;
 use super::tally::Verdict;
 use super::{Engine, Options, Reporter};
 use crate::api::Reason;
-use crate::model::crd::Definition;
-use crate::model::migration::route::Route;
-use crate::model::object::Identity;
-use crate::model::remedy::Obstacle;
-use crate::model::target::Target;
+use crate::model::{Definition, Identity, Obstacle, Route, Target};
 
 /// Any write stores an object at the storage version, and prunes it. A rewrite ahead of that write checks it for loss,
 /// saves what it removes and keeps the field owners. It needs no fence, as no trim follows.

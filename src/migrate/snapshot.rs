@@ -7,9 +7,7 @@ use tokio::time::{Instant, timeout};
 use super::{AttemptEnd, Engine};
 use crate::api::Reason;
 use crate::cluster::crds;
-use crate::model::crd::history::History;
-use crate::model::crd::{Crd, Definition};
-use crate::model::remedy::Obstacle;
+use crate::model::{Crd, Definition, History, Obstacle};
 
 /// How long an installer may take to make anew a CRD that it deleted.
 const RECREATION: Duration = Duration::from_secs(20);

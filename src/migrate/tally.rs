@@ -3,11 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::{Counts, Failure, Reason, Warning};
-use crate::model::migration::retire::StaleObjects;
-use crate::model::object::Identity;
-use crate::model::object::owners::FieldManager;
-use crate::model::remedy::Obstacle;
-use crate::model::text;
+use crate::model::{FieldManager, Identity, Obstacle, StaleObjects, text};
 
 const MOST_FAILURES: usize = 1000;
 const MOST_DETAILS: usize = 20;

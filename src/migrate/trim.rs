@@ -10,10 +10,8 @@ use super::pass::CleanPass;
 use super::snapshot::CrdSnapshot;
 use crate::api::Reason;
 use crate::cluster::crds::{self, StatusChange};
-use crate::model::crd::Crd;
 use crate::model::crd::record::{self, PassResult, Writers};
-use crate::model::remedy::Obstacle;
-use crate::model::server::reply::ErrorKind;
+use crate::model::{Crd, ErrorKind, Obstacle};
 
 /// The longest that a trim waits for other passes to end, so that one sample of the servers serves them all.
 const LINGER: Duration = Duration::from_secs(1);

@@ -10,10 +10,8 @@ use super::document::{Document, Place};
 use super::error::InputError;
 use crate::api::EDIT_ANNOTATION;
 use crate::model::crd::version::{is_older, priority};
-use crate::model::crd::{CRD_API_VERSION, Crd, Definition};
-use crate::model::install::installer::Method;
 use crate::model::install::last_applied::LAST_APPLIED;
-use crate::model::install::marks::InstallerMarks;
+use crate::model::{CRD_API_VERSION, Crd, Definition, InstallerMarks, Method};
 
 const V1BETA1: &str = "apiextensions.k8s.io/v1beta1";
 

@@ -5,11 +5,12 @@ use std::fmt;
 /// The file name that stands for stdin.
 pub const STDIN: &str = "-";
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct Place {
     /// As the user named it. A URL has lost its password and its query, which may hold a token.
     pub file: String,
     /// The line of the document's first key. In a chart or a kustomization, it counts in what was rendered.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
 }
 

@@ -68,7 +68,7 @@ pub fn read(stream: Stream, used: &mut InputUsage, found: &mut LocatedDocuments)
         .documents()
 }
 
-type YamlProblemAt<'a> = (Event<'a>, Span);
+type SpannedEvent<'a> = (Event<'a>, Span);
 
 struct Reader<'a> {
     stream: Stream<'a>,
@@ -116,7 +116,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads a document or an item of `list`, and keeps it if it is a Kubernetes object.
-    fn object(&mut self, node: YamlProblemAt<'a>, depth: usize, list: &Map<String, Value>) -> Result<Value, Fault> {
+    fn object(&mut self, node: SpannedEvent<'a>, depth: usize, list: &Map<String, Value>) -> Result<Value, Fault> {
         let (outer, earlier, start) = (mem::take(&mut self.size), self.found.documents.len(), self.first_key(&node));
         let from = node.1.start.byte_offset().unwrap_or_default();
         let outer_is_single = mem::take(&mut self.is_single);
@@ -184,7 +184,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `depth` counts the maps and lists around it.
-    fn node(&mut self, (event, span): YamlProblemAt<'a>, depth: usize, role: NodeRole) -> Result<Value, Fault> {
+    fn node(&mut self, (event, span): SpannedEvent<'a>, depth: usize, role: NodeRole) -> Result<Value, Fault> {
         let anchor = event.anchor_id();
         if self.is_single && self.is_too_large() {
             return Err(self.fault(span.start, YamlProblem::ObjectTooLarge));
@@ -298,14 +298,14 @@ impl<'a> Reader<'a> {
     }
 
     /// In JSON, the first key is often a line below its brace.
-    fn first_key(&mut self, (event, span): &YamlProblemAt) -> Marker {
+    fn first_key(&mut self, (event, span): &SpannedEvent) -> Marker {
         match (event, self.events.peek()) {
             (Event::MappingStart(..), Some(Ok((_, key)))) => key.start,
             _ => span.start,
         }
     }
 
-    fn next(&mut self) -> Result<YamlProblemAt<'a>, Fault> {
+    fn next(&mut self) -> Result<SpannedEvent<'a>, Fault> {
         match self.events.next() {
             Some(Ok((event, span))) => {
                 self.end = span.end.byte_offset().unwrap_or(self.end);

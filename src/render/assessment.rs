@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::command::{Commands, Invocation, Suggestion};
-use crate::check::facts::Gap;
-use crate::check::finding::Evidence;
-use crate::check::{Checked, Code, Finding, Severity};
+use crate::check::{Checked, Code, Evidence, Finding, Gap, Severity};
 use crate::model::text::{count, list, shell_word};
 use crate::repair::plan;
 
@@ -58,12 +56,8 @@ impl<'a> Assessment<'a> {
             entries.extend(checked.findings.iter().map(entry));
             skipped.extend(checked.skipped.iter().map(|(code, gap)| (*code, gap)));
         }
-        let crds = clusters
-            .iter()
-            .map(|(_, checked)| checked.facts.crds.len() + checked.facts.new_crds.len())
-            .max()
-            .unwrap_or(0);
-        let mut assessment = Self { entries, skipped, unchecked, next: None, crds };
+        let sizes = clusters.iter().map(|(_, checked)| checked.facts.crds.len() + checked.facts.new_crds.len());
+        let mut assessment = Self { entries, skipped, unchecked, next: None, crds: sizes.max().unwrap_or(0) };
         assessment.next = assessment.next_step(&commands);
         assessment
     }
@@ -90,12 +84,8 @@ impl<'a> Assessment<'a> {
         } else if self.standing().any(is_for_prepare) {
             let needs_repair =
                 |loss: &Finding| self.standing().any(|other| other.resource == loss.resource && is_for_prepare(other));
-            match self
-                .entries
-                .iter()
-                .map(|entry| entry.finding)
-                .find(|loss| plan::loses_values(loss) && needs_repair(loss))
-            {
+            let mut findings = self.entries.iter().map(|entry| entry.finding);
+            match findings.find(|loss| plan::loses_values(loss) && needs_repair(loss)) {
                 Some(loss) => commands.accept(
                     "prepare heeds DataLoss even if it is ignored. Move the values, or accept their loss",
                     loss,

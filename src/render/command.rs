@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::api::PRODUCT;
 use crate::check::{Finding, Fix, FixCommand, Repair};
-use crate::model::path::{self, AcceptedLoss};
 use crate::model::text::shell_word;
+use crate::model::{AcceptedLoss, path};
 use crate::release::STDIN;
 
 #[derive(Clone, Debug, Default)]
@@ -91,21 +91,7 @@ impl Invocation {
 }
 
 /// A [`Fix`] with its command spelled out.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Suggestion {
-    pub advice: String,
-    pub command: Option<String>,
-}
-
-impl Suggestion {
-    pub fn by_hand(advice: impl Into<String>) -> Self {
-        Self { advice: advice.into(), command: None }
-    }
-
-    pub fn run(advice: impl Into<String>, command: String) -> Self {
-        Self { advice: advice.into(), command: Some(command) }
-    }
-}
+pub type Suggestion = Fix<String>;
 
 impl std::fmt::Display for Suggestion {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::assessment::{AssessedFinding, Assessment};
 use crate::api::Report;
-use crate::check::facts::ObjectName;
-use crate::check::{Code, Severity};
+use crate::check::{Code, ObjectName, Severity};
+use crate::release::Place;
 
 /// The result of one command on one cluster. Each command has only some of the fields.
 #[derive(Default, Serialize)]
@@ -48,16 +48,9 @@ struct JsonFinding {
     #[serde(skip_serializing_if = "Option::is_none")]
     object_count: Option<u64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    locations: Vec<JsonLocation>,
+    locations: Vec<Place>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     ignored: bool,
-}
-
-#[derive(Serialize)]
-struct JsonLocation {
-    file: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    line: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -76,15 +69,9 @@ enum JsonOutcome {
 
 pub fn findings(assessment: &Assessment) -> JsonFindings {
     let check = |code| {
-        let undecided = assessment
-            .entries
-            .iter()
-            .find(|entry| entry.finding.code == code && entry.finding.severity == Severity::Unknown);
-        let why = assessment
-            .skipped
-            .get(&code)
-            .map(ToString::to_string)
-            .or(undecided.map(|entry| entry.finding.message.clone()));
+        let of_code = assessment.entries.iter().map(|entry| entry.finding).filter(|finding| finding.code == code);
+        let undecided = of_code.filter(|finding| finding.severity == Severity::Unknown).map(|it| it.message.clone());
+        let why = assessment.skipped.get(&code).map(ToString::to_string).into_iter().chain(undecided).next();
         JsonCheck { code, outcome: why.map_or(JsonOutcome::Checked, |why| JsonOutcome::Skipped { why }) }
     };
     JsonFindings {
@@ -103,11 +90,7 @@ fn finding(AssessedFinding { finding, fix, .. }: &AssessedFinding) -> JsonFindin
         paths: finding.paths.clone(),
         objects: finding.objects.as_ref().map(|objects| objects.named.clone()),
         object_count: finding.objects.as_ref().map(|objects| objects.count),
-        locations: finding
-            .locations
-            .iter()
-            .map(|place| JsonLocation { file: place.file.clone(), line: place.line })
-            .collect(),
+        locations: finding.locations.clone(),
         ignored: finding.is_ignored,
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::reports::{self, cell};
-use crate::model::path::MOST_PATHS;
+use crate::model::MOST_PATHS;
 use crate::model::text::{list, printable};
 use crate::repair::{Restored, ValueOutcome};
 

@@ -7,16 +7,11 @@ use serde_json::{Value, json};
 use super::command::Invocation;
 use crate::api::{EDIT_ANNOTATION, Phase, Reason, Report};
 use crate::check::Checked;
-use crate::model::crd::Crd;
-use crate::model::crd::edit::{Edit, StorageMove};
-use crate::model::crd::provenance::Provenance;
-use crate::model::install::installer::Installer;
-use crate::model::install::marks::InstallerMarks;
 use crate::model::migration::retire;
-use crate::model::path;
-use crate::model::remedy::{self, Obstacle};
-use crate::model::server::reply::{ApiError, ErrorKind};
 use crate::model::text::{list, printable, shell_word};
+use crate::model::{
+    ApiError, Crd, Edit, ErrorKind, Installer, InstallerMarks, Obstacle, Provenance, StorageMove, path, remedy,
+};
 use crate::repair::plan::NoPlan;
 use crate::repair::step::{Action, Step};
 use crate::repair::{StopReason, hand_back};

@@ -8,12 +8,9 @@ use serde_json::{Value, json};
 use super::steps::ByHand;
 use super::*;
 use crate::api::Reason;
-use crate::check::facts::{Children, Facts, Gap, HelmUse, ObjectName, Partial, Refusal};
-use crate::check::{CheckOptions, Checked, Code, Ignore};
-use crate::model::install::helm::{Driver, HelmReleaseId};
-use crate::model::install::installer::Method;
-use crate::model::path::AcceptedLoss;
-use crate::model::remedy::Obstacle;
+use crate::check::{CheckOptions, Checked, Children, Code, Facts, Gap, HelmUse, Ignore, ObjectName, Partial, Refusal};
+use crate::model::install::helm::Driver;
+use crate::model::{AcceptedLoss, HelmReleaseId, Method, Obstacle};
 use crate::repair::{RepairOptions, plan};
 use crate::survey::testing::*;
 

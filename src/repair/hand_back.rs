@@ -6,9 +6,8 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use crate::api::PRODUCT;
-use crate::model::crd::CRD_API_VERSION;
-use crate::model::install::installer::Installer;
-use crate::model::object::owners::{self, FieldManager};
+use crate::model::object::owners;
+use crate::model::{CRD_API_VERSION, FieldManager, Installer};
 
 /// The CRD's `managedFields` without our entries. The installer gets what we own of the spec, and the `contested` fields.
 pub fn hand_back(
@@ -70,7 +69,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::object::owners::Operation;
+    use crate::model::Operation;
 
     #[test]
     fn the_installer_gets_what_we_took_and_what_it_would_conflict_on() {

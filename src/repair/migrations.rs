@@ -5,8 +5,7 @@ use futures::future::try_join_all;
 use super::prompt::Prompt;
 use crate::api::Report;
 use crate::migrate::{Engine, Options, Reporter};
-use crate::model::remedy::Obstacle;
-use crate::model::target::Target;
+use crate::model::{Obstacle, Target};
 
 /// Each report is judged against the versions that its migration retires.
 pub async fn run(engine: &Engine, migrations: &[(Target, Options)], prompt: &impl Prompt) -> Vec<Report> {

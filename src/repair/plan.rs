@@ -3,13 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::step::{Action, Stage, Step, ValuesAtRisk};
-use crate::check::facts::{CrdFacts, Facts, PruneTime, Pruning, StorageFix};
-use crate::check::finding::Evidence;
-use crate::check::{CheckOptions, Code, Finding, Repair};
-use crate::model::crd::Crd;
-use crate::model::crd::edit::{Edit, StorageMove};
-use crate::model::install::installer::Installer;
-use crate::model::object::owners::Operation;
+use crate::check::{CheckOptions, Code, CrdFacts, Evidence, Facts, Finding, PruneTime, Pruning, Repair, StorageFix};
+use crate::model::{Crd, Edit, Installer, Operation, StorageMove};
 
 /// Why nothing is done at all.
 #[derive(Clone, Debug, PartialEq)]

@@ -8,11 +8,9 @@ use super::plan::{self, NoPlan, RepairOptions};
 use super::prompt::Prompt;
 use super::step::{self, Stage, Step};
 use crate::api::Report;
-use crate::check::finding::Evidence;
-use crate::check::{CheckOptions, Checked, Finding, judge};
+use crate::check::{CheckOptions, Checked, Evidence, Finding, judge};
 use crate::migrate::{Engine, Options};
-use crate::model::crd::Crd;
-use crate::model::remedy::Obstacle;
+use crate::model::{Crd, Obstacle};
 use crate::release::Release;
 use crate::survey::ClusterSurvey;
 

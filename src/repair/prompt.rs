@@ -4,7 +4,7 @@ use super::step::Step;
 use crate::api::{Report, SavedValues};
 use crate::check::Finding;
 use crate::migrate::Reporter;
-use crate::model::remedy::Obstacle;
+use crate::model::Obstacle;
 
 pub trait Prompt {
     /// Whether anyone is there to answer.

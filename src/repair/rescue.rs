@@ -15,12 +15,9 @@ use super::step::{Stage, Step};
 use crate::api::{Reason, Report};
 use crate::cluster::Endpoint;
 use crate::migrate::{Engine, Options, each_object};
+use crate::model::crd::edit;
 use crate::model::crd::json::version_entry;
-use crate::model::crd::provenance::Provenance;
-use crate::model::crd::{Crd, edit};
-use crate::model::remedy::{self, Obstacle};
-use crate::model::server::reply::{ApiError, ErrorKind};
-use crate::model::target::Target;
+use crate::model::{ApiError, Crd, ErrorKind, Obstacle, Provenance, Target, remedy};
 use crate::release::{Release, ReleaseCrd};
 
 const POLL: Duration = Duration::from_millis(200);

@@ -4,12 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::api::{Phase, Report};
-use crate::model::crd::edit::Edit;
-use crate::model::install::helm::HelmReleaseId;
-use crate::model::install::installer::Installer;
-use crate::model::install::marks::ReleaseOwner;
-use crate::model::object::references::Repoint;
-use crate::model::schema::Schema;
+use crate::model::{Edit, HelmReleaseId, Installer, ReleaseOwner, Repoint, Schema};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {

@@ -3,10 +3,9 @@
 use serde_json::Value;
 
 use super::failure::gap;
-use crate::check::facts::{AdmissionHook, Facts, Partial};
+use crate::check::{AdmissionHook, Facts, Partial};
 use crate::cluster::{Cluster, admission};
-use crate::model::install::marks::InstallerMarks;
-use crate::model::remedy::Obstacle;
+use crate::model::{InstallerMarks, Obstacle};
 use crate::release::Release;
 
 const KINDS: [(&str, &str); 6] = [

@@ -8,17 +8,12 @@ use serde_json::{Value, json};
 use super::failure::dry_run_gap;
 use super::helm::HelmReleases;
 use crate::api::Reason;
-use crate::check::CheckOptions;
 use crate::check::compare::refusals::{self, DryRunRefusal};
-use crate::check::facts::{ApplyFacts, CrdFacts, Fact, Gap, NewCrd, Refusal};
+use crate::check::{ApplyFacts, CheckOptions, CrdFacts, Fact, Gap, NewCrd, Refusal};
 use crate::cluster::{Cluster, PatchKind, Request};
-use crate::model::crd::CRD_API_VERSION;
 use crate::model::crd::json::version_entry;
-use crate::model::install::installer::{Installer, Method};
 use crate::model::install::last_applied::{LAST_APPLIED, last_applied, last_applied_text, leaves_webhook, merge_patch};
-use crate::model::object::owners::Operation;
-use crate::model::remedy::Obstacle;
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::model::{ApiError, CRD_API_VERSION, ErrorKind, Installer, Method, Obstacle, Operation};
 
 /// A round removes at least one of four kinds of refusal, and meets a CRD that someone has just written now and then.
 const MOST_ROUNDS: usize = 8;
@@ -78,10 +73,7 @@ impl ApplyRequest {
                     releases.found.iter().find(|stored| owner.is_some_and(|owner| stored.is_named(owner)))
                 else {
                     let absent = "the Helm release that its annotations name is in no Secret or ConfigMap";
-                    return Err(releases
-                        .gap
-                        .clone()
-                        .unwrap_or_else(|| Gap::Failed(Obstacle::new(Reason::NoMatch, absent))));
+                    return Err(releases.gap.clone().unwrap_or(Gap::Failed(Obstacle::new(Reason::NoMatch, absent))));
                 };
                 let previous = stored.crds.get(crd.name()).and_then(|json| serde_json::from_str(json).ok());
                 Ok(if stored.applies_server_side { Self::Apply } else { Self::HelmPatch(previous.unwrap_or_default()) })
@@ -158,6 +150,7 @@ impl DryRun<'_> {
             .query("fieldValidation", if self.is_strict { "Strict" } else { "Warn" })
             .query("fieldManager", &self.installer.manager)
             .dry_run(true);
+        let is_v1 = self.document["apiVersion"] == CRD_API_VERSION;
         match &self.kind {
             ApplyRequest::Apply => {
                 request.query("force", self.is_forced.to_string()).patch(PatchKind::Apply, &self.document)
@@ -170,17 +163,12 @@ impl DryRun<'_> {
             ApplyRequest::ClientPatch => {
                 // The live CRD is known only in its v1 form. Against nothing, the patch says more, to the same effect.
                 let nothing = json!({"metadata": {}, "spec": {"conversion": {}}});
-                let live = if self.document["apiVersion"] == CRD_API_VERSION { &self.live } else { &nothing };
+                let live = if is_v1 { &self.live } else { &nothing };
                 patch(request, &last_applied(&self.live), &with_last_applied(&self.document), live)
             }
             ApplyRequest::HelmPatch(previous) => {
                 // For a v1beta1 CRD, Helm compares the two manifests and never looks at the cluster.
-                patch(
-                    request,
-                    previous,
-                    &self.document,
-                    if self.document["apiVersion"] == CRD_API_VERSION { &self.live } else { previous },
-                )
+                patch(request, previous, &self.document, if is_v1 { &self.live } else { previous })
             }
         }
     }

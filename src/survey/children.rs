@@ -8,15 +8,12 @@ use futures::{StreamExt, stream};
 
 use super::failure::{gap, may_lack_secrets};
 use crate::api::Reason;
-use crate::check::compare::live_crds::LiveCrds;
-use crate::check::facts::{Children, Facts, Gap, ObjectName, Objects, Partial};
+use crate::check::compare::LiveCrds;
+use crate::check::{Children, Facts, Gap, ObjectName, Objects, Partial};
 use crate::cluster::{Cluster, Endpoint, kinds};
 use crate::migrate::each_object;
-use crate::model::object::{Object, references};
-use crate::model::remedy::Obstacle;
-use crate::model::server::reply::ErrorKind;
-use crate::model::target::BuiltIn;
-use crate::model::text;
+use crate::model::object::references;
+use crate::model::{BuiltIn, ErrorKind, Object, Obstacle, text};
 
 /// Resources that are listed at once.
 const AT_ONCE: usize = 8;

@@ -1,10 +1,8 @@
 //! Which failed requests leave a gap in the facts, and which end the survey.
 
 use crate::api::Reason;
-use crate::check::CheckOptions;
-use crate::check::facts::Gap;
-use crate::model::remedy::Obstacle;
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::check::{CheckOptions, Gap};
+use crate::model::{ApiError, ErrorKind, Obstacle};
 
 /// A dry run takes the right to write, which nobody should have to grant for a check.
 pub fn dry_run_gap(cause: impl Into<Obstacle>) -> Result<Gap, Obstacle> {

@@ -7,19 +7,14 @@ use serde_json::{Value, json};
 
 use super::gather::{FactSource, gather};
 use crate::api::Reason;
-use crate::check::CheckOptions;
-use crate::check::compare::change::{CrdChange, unreadable};
-use crate::check::compare::live_crds::{LiveCrd, LiveCrds};
+use crate::check::compare::change::unreadable;
 use crate::check::compare::manifests::of_kind;
-use crate::check::compare::membership::{self, InstalledSet};
-use crate::check::compare::objects::ObjectChecks;
-use crate::check::facts::{
-    AdmissionHook, CrdFacts, Dependents, Fact, Facts, Gap, MetadataFacts, NewCrd, ObjectName, Objects, Observation,
-    Partial,
+use crate::check::compare::{CrdChange, InstalledSet, LiveCrd, LiveCrds, ObjectChecks, membership};
+use crate::check::{
+    AdmissionHook, CheckOptions, CrdFacts, Dependents, Fact, Facts, Gap, MetadataFacts, NewCrd, ObjectName, Objects,
+    Observation, Partial,
 };
-use crate::model::crd::Crd;
-use crate::model::object::Object;
-use crate::model::remedy::Obstacle;
+use crate::model::{Crd, Object, Obstacle};
 use crate::release::{Release, ReleaseCrd};
 
 pub async fn from_files(former: &Release, release: &Release, options: &CheckOptions) -> Result<Facts, Obstacle> {

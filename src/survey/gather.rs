@@ -6,15 +6,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::check::CheckOptions;
-use crate::check::compare::change::{CrdChange, unreadable};
-use crate::check::compare::live_crds::{LiveCrd, LiveCrds, find_collisions};
-use crate::check::compare::membership::{self, InstalledSet};
+use crate::check::compare::change::unreadable;
+use crate::check::compare::live_crds::find_collisions;
 use crate::check::compare::unchanged::is_applied;
-use crate::check::compare::{manifests, refusals};
-use crate::check::facts::{CrdFacts, Fact, Facts, Gap, Manifest, ManifestFault, NewCrd, Objects};
-use crate::model::crd::Crd;
-use crate::model::remedy::Obstacle;
+use crate::check::compare::{CrdChange, InstalledSet, LiveCrd, LiveCrds, manifests, membership, refusals};
+use crate::check::{CheckOptions, CrdFacts, Fact, Facts, Gap, Manifest, ManifestFault, NewCrd, Objects};
+use crate::model::{Crd, Obstacle};
 use crate::release::{Release, ReleaseCrd};
 
 /// CRDs that are held in memory, parsed, at once.

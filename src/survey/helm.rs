@@ -6,14 +6,12 @@ use tokio::sync::OnceCell;
 
 use super::failure::{gap, may_lack_secrets};
 use crate::api::Reason;
-use crate::check::CheckOptions;
-use crate::check::facts::{CrdFacts, Gap, HelmUse, Partial};
+use crate::check::{CheckOptions, CrdFacts, Gap, HelmUse, Partial};
 use crate::cluster::helm::{self, Revision};
 use crate::cluster::{Cluster, kinds};
-use crate::model::install::helm::{Driver, StoredRelease};
-use crate::model::remedy::Obstacle;
-use crate::model::server::reply::ErrorKind;
-use crate::release::{self, Release, RenderContext};
+use crate::model::install::helm::Driver;
+use crate::model::{ErrorKind, Obstacle, StoredRelease};
+use crate::release::{self, Document, Release, RenderContext};
 
 /// Every Helm release of a cluster. They are costly to read, so that is done once, and only if a fact needs them.
 pub struct HelmReleases<'a> {
@@ -101,21 +99,15 @@ fn summarize(revision: &Revision, groups: &BTreeSet<&str>) -> Result<StoredRelea
     };
     let documents = parse(&record.manifest)?;
     let hooks: Vec<_> = record.uninstall_hooks().map(|hook| parse(hook)).collect::<Result<_, _>>()?;
+    let looked_up = documents.iter().chain(hooks.iter().flatten());
+    let kinds = looked_up.map(|document| (document.api_version.clone(), document.kind.clone())).collect();
     Ok(StoredRelease {
         namespace: record.namespace,
         chart: record.chart.and_then(|chart| Some(chart.metadata["name"].as_str()?.to_owned())).unwrap_or_default(),
         is_pending: false,
         applies_server_side: record.apply_method == "ssa",
-        kinds: documents
-            .iter()
-            .chain(hooks.iter().flatten())
-            .map(|document| (document.api_version.clone(), document.kind.clone()))
-            .collect(),
-        crds: documents
-            .into_iter()
-            .filter(|document| document.is_crd())
-            .filter_map(|crd| Some((crd.name, crd.json?)))
-            .collect(),
+        kinds,
+        crds: documents.into_iter().filter(Document::is_crd).filter_map(|crd| Some((crd.name, crd.json?))).collect(),
         location,
     })
 }

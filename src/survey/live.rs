@@ -12,19 +12,11 @@ use super::gather::{FactSource, gather};
 use super::helm::{self, HelmReleases};
 use super::{admission, apply, children, clients, objects, serving};
 use crate::api::Report;
-use crate::check::CheckOptions;
-use crate::check::compare::change::CrdChange;
-use crate::check::compare::live_crds::{LiveCrd, LiveCrds};
-use crate::check::compare::membership::{self, InstalledSet};
-use crate::check::compare::objects::ObjectChecks;
-use crate::check::facts::{CrdFacts, Dependents, Fact, Facts, Gap, NewCrd, Objects, Partial, StorageFix};
+use crate::check::compare::{CrdChange, InstalledSet, LiveCrd, LiveCrds, ObjectChecks, membership};
+use crate::check::{CheckOptions, CrdFacts, Dependents, Fact, Facts, Gap, NewCrd, Objects, Partial, StorageFix};
 use crate::cluster::{Cluster, Servers, crds, kinds};
 use crate::migrate::{Engine, Options, Reporter};
-use crate::model::crd::{Crd, Definition};
-use crate::model::remedy::Obstacle;
-use crate::model::server::reply::ApiError;
-use crate::model::target::Target;
-use crate::model::validate;
+use crate::model::{ApiError, Crd, Definition, Obstacle, Target, validate};
 use crate::release::Release;
 
 pub struct ClusterSurvey<'a> {

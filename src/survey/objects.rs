@@ -5,14 +5,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::failure::gap;
 use crate::api::Reason;
-use crate::check::compare::objects::{ObjectChecks, VersionChecks};
-use crate::check::facts::{CrdFacts, Fact, Gap, MetadataFacts, ObjectFacts, Objects, Observation, StorageFix};
+use crate::check::compare::{ObjectChecks, VersionChecks};
+use crate::check::{CrdFacts, Fact, Gap, MetadataFacts, ObjectFacts, Objects, Observation, StorageFix};
 use crate::cluster::{Cluster, Endpoint, Page};
 use crate::migrate::{each_object, each_readable_page};
-use crate::model::crd::Crd;
-use crate::model::object::Object;
-use crate::model::remedy::{self, Obstacle};
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::model::{ApiError, Crd, ErrorKind, Object, Obstacle, remedy};
 
 pub async fn read(cluster: &Cluster, crd: &CrdFacts, mut checks: ObjectChecks) -> Result<ObjectFacts, Obstacle> {
     // Until its rescue ends, nothing but our record says that objects are stored at a version.
@@ -21,9 +18,8 @@ pub async fn read(cluster: &Cluster, crd: &CrdFacts, mut checks: ObjectChecks) -
     if facts.are_none() {
         return Ok(facts);
     }
-    for version in crd.now.served().map(|version| &version.name) {
-        let Some(of_version) = checks.by_version.remove(version) else { continue };
-        let endpoint = Endpoint::custom(cluster, &crd.now, version);
+    for (version, of_version) in checks.by_version.extract_if(.., |version, _| crd.now.serves(version)) {
+        let endpoint = Endpoint::custom(cluster, &crd.now, &version);
         let (of_version, listed) = scan(cluster, &[endpoint], of_version, VersionChecks::visit).await;
         let seen = match listed {
             Ok(_) => Observation::Objects(()),

@@ -5,12 +5,10 @@ use tokio::time::{Instant, timeout_at};
 
 use super::objects;
 use crate::api::Reason;
-use crate::check::CheckOptions;
-use crate::check::compare::change::CrdChange;
-use crate::check::compare::objects::ObjectChecks;
-use crate::check::facts::{Facts, Gap, ObjectFacts, Observation};
+use crate::check::compare::{CrdChange, ObjectChecks};
+use crate::check::{CheckOptions, Facts, Gap, ObjectFacts, Observation};
 use crate::cluster::Cluster;
-use crate::model::remedy::Obstacle;
+use crate::model::Obstacle;
 
 /// The facts that tell whether the change loses values or strands objects. This sends no write and no dry run, and runs
 /// no validation rule. What is not read by the deadline is unknown.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 
 use crate::cluster::{Cluster, Endpoint, Pager};
-use crate::model::crd::Crd;
+use crate::model::Crd;
 
 pub struct Overview {
     /// `None` if they cannot be listed.

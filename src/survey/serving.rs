@@ -5,14 +5,11 @@ use serde_json::{Value, json};
 
 use super::failure::gap;
 use crate::api::{PRODUCT, Reason};
-use crate::check::facts::{CrdFacts, Gap, Partial, ServingFault};
+use crate::check::{CrdFacts, Gap, Partial, ServingFault};
 use crate::cluster::{Cluster, Endpoint, Request};
 use crate::migrate::each_object;
-use crate::model::crd::Crd;
 use crate::model::crd::json::version_schema;
-use crate::model::remedy::{self, Obstacle};
-use crate::model::server::reply::ErrorKind;
-use crate::model::validate;
+use crate::model::{Crd, ErrorKind, Obstacle, remedy, validate};
 
 pub async fn survey(cluster: &Cluster, facts: &CrdFacts, live: &Value) -> Result<Partial<ServingFault>, Obstacle> {
     let crd = &facts.now;

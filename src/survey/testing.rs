@@ -4,8 +4,7 @@ use futures::executor::block_on;
 use serde_json::{Value, json};
 
 use super::files::from_files;
-use crate::check::facts::{Dependents, Facts, Partial};
-use crate::check::{CheckOptions, Checked, judge};
+use crate::check::{CheckOptions, Checked, Dependents, Facts, Partial, judge};
 use crate::release::Release;
 
 pub const NOW: &str = "2026-01-10T12:00:00Z";

@@ -6,11 +6,9 @@ use serde_json::Value;
 
 use crate::api::Reason;
 use crate::check::facts::{CrdFacts, StorageFix};
-use crate::model::crd::Definition;
-use crate::model::crd::edit::StorageMove;
 use crate::model::crd::json::version_entry;
 use crate::model::crd::version::{is_older, priority};
-use crate::model::remedy::Obstacle;
+use crate::model::{Definition, Obstacle, StorageMove};
 use crate::release::Retirement;
 
 pub struct CrdChange {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 
 use crate::check::facts::{Collision, CrdFacts, NewCrd};
-use crate::model::crd::{Crd, Names};
-use crate::model::install::marks::InstallerMarks;
+use crate::model::crd::Names;
+use crate::model::{Crd, InstallerMarks};
 
 pub type LiveCrds = BTreeMap<String, LiveCrd>;
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::live_crds::LiveCrds;
 use crate::check::facts::{CrdFacts, Manifest, ManifestFault, NewCrd};
-use crate::model::crd::Crd;
+use crate::model::Crd;
 use crate::model::crd::json::version_schema;
 use crate::model::validate::{self, Validator};
 use crate::release::{ChartPart, Document, Release, ReleaseCrd};
@@ -19,10 +19,8 @@ pub fn against_crds<'a>(
     new_crds: &[NewCrd],
 ) -> (Vec<Manifest>, Vec<&'a Document>) {
     // The release's own CRDs go before the live ones.
-    let next = crds
-        .iter()
-        .map(|crd| &crd.next)
-        .chain(new_crds.iter().filter(|crd| crd.collision.is_none()).map(|crd| &crd.next));
+    let added = new_crds.iter().filter(|crd| crd.collision.is_none()).map(|crd| &crd.next);
+    let next = crds.iter().map(|crd| &crd.next).chain(added);
     let all = live.values().map(|live| &live.crd).chain(next);
     let by_kind: BTreeMap<_, _> = all.map(|crd| ((crd.group.as_str(), crd.names.kind.as_str()), crd)).collect();
 

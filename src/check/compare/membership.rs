@@ -6,10 +6,7 @@ use super::live_crds::{LiveCrd, LiveCrds};
 use crate::api::Reason;
 use crate::check::facts::{Fact, Gap, Objects, Partial, RemovedCrd};
 use crate::check::options::CheckOptions;
-use crate::model::install::helm::StoredRelease;
-use crate::model::install::installer::Method;
-use crate::model::install::marks::{InstallerMarks, ReleaseOwner};
-use crate::model::remedy::Obstacle;
+use crate::model::{InstallerMarks, Method, Obstacle, ReleaseOwner, StoredRelease};
 use crate::release::{ChartPart, Release, ReleaseCrd};
 
 /// The CRDs that one installer counts as the release's. It deletes each one that the next release lacks.

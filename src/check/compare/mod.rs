@@ -7,4 +7,10 @@ pub mod membership;
 mod narrowing;
 pub mod objects;
 pub mod refusals;
+pub mod rights;
 pub mod unchanged;
+
+pub use self::change::CrdChange;
+pub use self::live_crds::{LiveCrd, LiveCrds};
+pub use self::membership::InstalledSet;
+pub use self::objects::{ObjectChecks, VersionChecks};

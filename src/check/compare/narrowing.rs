@@ -9,8 +9,7 @@ use serde_json::Value;
 use super::change::CrdChange;
 use crate::check::facts::{PruneTime, StorageFix};
 use crate::model::crd::version::priority;
-use crate::model::path;
-use crate::model::schema::Schema;
+use crate::model::{Schema, path};
 
 /// What the live `version` shows, by the schema `from`, will have to fit the schema `to`.
 #[derive(Clone)]

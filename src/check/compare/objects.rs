@@ -11,11 +11,8 @@ use crate::check::facts::{
 };
 use crate::model::crd::json::version_schema;
 use crate::model::loss::{self, Transform};
-use crate::model::object::Object;
-use crate::model::path::{self, AcceptedLoss};
-use crate::model::saved;
-use crate::model::schema::ObjectView;
 use crate::model::validate::{self, Validator};
+use crate::model::{AcceptedLoss, Object, ObjectView, path, saved};
 
 /// Paths and rules that are kept of one comparison. A map's keys make paths of their own, without end.
 const MOST_KEPT: usize = 200;

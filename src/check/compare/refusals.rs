@@ -7,12 +7,9 @@ use serde_json::Value;
 use super::change::unreadable;
 use crate::check::facts::{ApplyFacts, CrdFacts, Gap, NewCrd, Partial, Refusal};
 use crate::check::options::CheckOptions;
-use crate::model::crd::{Crd, Definition};
-use crate::model::install::installer::Method;
 use crate::model::install::last_applied::{LAST_APPLIED, last_applied_text};
-use crate::model::remedy::Obstacle;
-use crate::model::server::reply::{ApiError, ErrorKind, StatusCause};
-use crate::model::text;
+use crate::model::server::reply::StatusCause;
+use crate::model::{ApiError, Crd, Definition, ErrorKind, Method, Obstacle, text};
 use crate::release::ReleaseCrd;
 
 const MOST_ANNOTATION_BYTES: usize = 256 << 10;
@@ -33,10 +30,10 @@ pub fn for_update(crd: &CrdFacts, document: Option<&Value>, live: &Value, option
         // Helm will not touch it, so it takes the server-side apply that `CrdMissing` suggests.
         Some(Method::Helm) if crd.provenance.helm_release.is_none() => vec![Method::Server],
         Some(method) => vec![method],
-        None => Method::ALL
-            .into_iter()
-            .filter(|method| *method != Method::Helm || crd.provenance.helm_release.is_some())
-            .collect(),
+        None if crd.provenance.helm_release.is_some() => {
+            vec![Method::Client, Method::Server, Method::Replace, Method::Helm]
+        }
+        None => vec![Method::Client, Method::Server, Method::Replace],
     };
     methods.into_iter().map(apply).collect()
 }
@@ -79,15 +76,12 @@ pub struct DryRunRefusal {
 /// An error means that the dry run gave no answer. `newcomer` is a version that only the release has.
 pub fn read(mut error: ApiError, newcomer: Option<&str>) -> Result<DryRunRefusal, ApiError> {
     let said = |text: &str| text::clip(text, LONGEST_QUOTE);
+    let manager = |cause: &StatusCause| Some(cause.message.split('"').nth(1)?.to_owned());
     let mut reply = DryRunRefusal::default();
     let refusal = match error.kind {
         ErrorKind::Conflict if !error.causes.is_empty() => Refusal::Conflict {
             fields: error.causes.iter().map(|cause| cause.field.clone()).collect(),
-            managers: error
-                .causes
-                .iter()
-                .filter_map(|cause| Some(cause.message.split('"').nth(1)?.to_owned()))
-                .collect(),
+            managers: error.causes.iter().filter_map(manager).collect(),
         },
         // The server quotes the whole patch before it names the field.
         _ if let Some((_, fields)) = error.message.rsplit_once("strict decoding error: ") => {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::model::crd::CRD_API_VERSION;
+use crate::model::CRD_API_VERSION;
 
 /// Whether the live CRD is what the server makes of this document, so that no way of applying it can change anything.
 /// Any doubt is a no, which costs only time.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::gap::Partial;
-use crate::model::install::installer::{Installer, Method};
+use crate::model::{Installer, Method};
 
 /// What the API server would say to one way of installing a CRD.
 pub struct ApplyFacts {

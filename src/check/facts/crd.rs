@@ -9,12 +9,8 @@ use super::gap::{Fact, Partial};
 use super::objects::{ObjectFacts, PruneTime};
 use crate::api::Report;
 use crate::check::options::CheckOptions;
-use crate::model::crd::Crd;
-use crate::model::crd::edit::StorageMove;
-use crate::model::crd::provenance::Provenance;
 use crate::model::crd::trim::UnverifiedTrim;
-use crate::model::install::installer::{Installer, Method};
-use crate::model::remedy::Obstacle;
+use crate::model::{Crd, Installer, Method, Obstacle, Provenance, StorageMove};
 use crate::release::Origin;
 
 /// One CRD as it is, and as the release will leave it.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::gap::{Gap, Partial};
 use super::names::Objects;
-use crate::model::install::helm::HelmReleaseId;
+use crate::model::HelmReleaseId;
 use crate::model::server::admission::{ADMISSION_GROUP, RuleSet};
 use crate::model::server::watches::Watches;
 use crate::release::{Document, Place, Release};
@@ -72,7 +72,7 @@ impl AdmissionHook {
     pub fn all_in(kind: &str, object: &Value, place: Option<&Place>) -> Vec<Self> {
         let name = object["metadata"]["name"].as_str().unwrap_or_default();
         let hook = |set| Self { kind: kind.to_owned(), name: name.to_owned(), place: place.cloned(), set };
-        RuleSet::all_in(object).unwrap_or_default().into_iter().map(hook).collect()
+        RuleSet::all_in(object).flatten().map(hook).collect()
     }
 
     pub fn in_documents(documents: &[Document]) -> Vec<Self> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::remedy::Obstacle;
+use crate::model::Obstacle;
 
 /// Known, or unknown with the cause. No judge can read a look that failed as "nothing found".
 pub type Fact<T> = Result<T, Gap>;

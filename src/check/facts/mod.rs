@@ -23,8 +23,7 @@ pub use self::objects::{
     RuleViolations, StaleManagers,
 };
 use super::options::CheckOptions;
-use crate::model::crd::Crd;
-use crate::model::install::marks::{InstallerMarks, ReleaseOwner};
+use crate::model::{Crd, InstallerMarks, ReleaseOwner};
 use crate::release::Origin;
 
 pub struct Facts {
@@ -59,11 +58,6 @@ impl Facts {
 
     pub fn has_cluster(&self) -> bool {
         self.server_time.is_some()
-    }
-
-    /// The findings of a judge that takes one CRD at a time.
-    pub fn each_crd<T: IntoIterator>(&self, judge: impl Fn(&CrdFacts) -> T) -> Vec<T::Item> {
-        self.crds.iter().flat_map(judge).collect()
     }
 
     /// The manifests for which `key` has an answer, grouped by it.

@@ -5,8 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::model::object::Identity;
-use crate::model::text;
+use crate::model::{Identity, text};
 use crate::release::Document;
 
 /// How many objects, and the first of them.

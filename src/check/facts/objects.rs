@@ -7,10 +7,8 @@ use jiff::Timestamp;
 
 use super::gap::{Fact, Gap};
 use super::names::Objects;
-use crate::model::crd::Crd;
-use crate::model::object::Object;
-use crate::model::schema::Schema;
 use crate::model::validate::BrokenRule;
+use crate::model::{Crd, Object, Schema};
 
 pub struct ObjectFacts {
     pub metadata: Fact<MetadataFacts>,

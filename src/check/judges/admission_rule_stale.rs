@@ -1,19 +1,16 @@
 use std::collections::BTreeSet;
 
-use crate::check::code::Code;
-use crate::check::facts::{AdmissionHook, CrdFacts, Facts};
-use crate::check::finding::{Finding, Judge};
-use crate::check::fix::Fix;
+use crate::check::{AdmissionHook, Code, CrdFacts, Facts, Finding, Fix, Judge, JudgeRule};
 use crate::model::server::admission::{AdmissionRule, names};
 use crate::model::text::list;
 
-pub const JUDGE: Judge = Judge {
-    code: Code::AdmissionRuleStale,
-    question: "whether an admission rule names only a version that goes",
-    can_block: false,
-    needs_cluster: true,
-    find: |facts| facts.each_crd(|crd| find(crd, facts)),
-};
+pub const JUDGE: Judge = Judge::new(
+    Code::AdmissionRuleStale,
+    "whether an admission rule names only a version that goes",
+    JudgeRule::EachCrd(find),
+)
+.warns_only()
+.needs_cluster();
 
 fn find(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     if crd.leaving.is_empty() {
@@ -60,8 +57,6 @@ fn finding(crd: &CrdFacts, hook: &AdmissionHook) -> Option<Finding> {
 /// Those of the CRD that a rule names. The main resource is the empty one.
 fn subresources(rule: &AdmissionRule, crd: &CrdFacts) -> Vec<String> {
     let named = rule.resources.iter().map(|resource| resource.split_once('/').unwrap_or((resource, "")));
-    named
-        .filter(|(plural, _)| *plural == "*" || *plural == crd.now.names.plural)
-        .map(|(_, part)| part.to_owned())
-        .collect()
+    let ours = named.filter(|(plural, _)| *plural == "*" || *plural == crd.now.names.plural);
+    ours.map(|(_, part)| part.to_owned()).collect()
 }

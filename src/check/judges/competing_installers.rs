@@ -4,20 +4,14 @@ use jiff::SignedDuration;
 use serde_json::Value;
 
 use crate::api::PRODUCT;
-use crate::check::code::Code;
-use crate::check::facts::{CrdFacts, Facts};
-use crate::check::finding::{Finding, Judge};
-use crate::check::fix::{Fix, FixCommand};
+use crate::check::{Code, CrdFacts, Facts, Finding, Fix, FixCommand, Judge, JudgeRule};
 use crate::model::install::installer::is_by_hand;
 use crate::model::text::{list, shell_word};
 
-pub const JUDGE: Judge = Judge {
-    code: Code::CompetingInstallers,
-    question: "whether two installers write the CRD",
-    can_block: false,
-    needs_cluster: true,
-    find: |facts| facts.each_crd(|crd| find(crd, facts)),
-};
+pub const JUDGE: Judge =
+    Judge::new(Code::CompetingInstallers, "whether two installers write the CRD", JudgeRule::OncePerCrd(find))
+        .warns_only()
+        .needs_cluster();
 
 /// An installer that was replaced keeps some fields for ever. Two that fight both write again and again.
 const LATELY: SignedDuration = SignedDuration::from_hours(7 * 24);

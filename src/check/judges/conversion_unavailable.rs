@@ -1,17 +1,10 @@
 use super::phrases::is_conversion;
-use crate::check::code::Code;
-use crate::check::facts::{CrdFacts, Facts, Gap, ServingFault};
-use crate::check::finding::{Finding, Judge};
-use crate::check::fix::{Fix, FixCommand};
+use crate::check::{Code, CrdFacts, Facts, Finding, Fix, FixCommand, Gap, Judge, JudgeRule, ServingFault};
 use crate::model::text::shell_word;
 
-pub const JUDGE: Judge = Judge {
-    code: Code::ConversionUnavailable,
-    question: "whether the conversion webhook works",
-    can_block: true,
-    needs_cluster: true,
-    find: |facts| facts.each_crd(|crd| find(crd, facts)),
-};
+pub const JUDGE: Judge =
+    Judge::new(Code::ConversionUnavailable, "whether the conversion webhook works", JudgeRule::OncePerCrd(find))
+        .needs_cluster();
 
 fn find(crd: &CrdFacts, facts: &Facts) -> Option<Finding> {
     let installed = crd.serving.found.iter().find_map(|fault| match fault {

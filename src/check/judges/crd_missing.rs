@@ -1,21 +1,13 @@
 use std::collections::BTreeSet;
 
 use super::phrases::{NO_MATCHES, manifest_list};
-use crate::check::code::Code;
-use crate::check::facts::{Facts, Manifest, ManifestFault};
-use crate::check::finding::{Finding, Judge, Severity};
-use crate::check::fix::{Fix, FixCommand};
-use crate::model::install::installer::Method;
+use crate::check::{Code, Facts, Finding, Fix, FixCommand, Judge, JudgeRule, Manifest, ManifestFault, Severity};
+use crate::model::Method;
 use crate::model::text::{list, shell_word};
 use crate::release::Origin;
 
-pub const JUDGE: Judge = Judge {
-    code: Code::CrdMissing,
-    question: "whether the cluster will have every kind that is needed",
-    can_block: true,
-    needs_cluster: false,
-    find,
-};
+pub const JUDGE: Judge =
+    Judge::new(Code::CrdMissing, "whether the cluster will have every kind that is needed", JudgeRule::Release(find));
 
 fn find(facts: &Facts) -> Vec<Finding> {
     let options = &facts.options;

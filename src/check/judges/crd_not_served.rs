@@ -1,17 +1,11 @@
 use super::phrases::is_conversion;
-use crate::check::code::Code;
-use crate::check::facts::{Collision, CrdFacts, Facts, ServingFault};
-use crate::check::finding::{Finding, Judge, Severity};
-use crate::check::fix::{Fix, FixCommand};
+use crate::check::{
+    Code, Collision, CrdFacts, Facts, Finding, Fix, FixCommand, Judge, JudgeRule, ServingFault, Severity,
+};
 use crate::model::text::{list, shell_word};
 
-pub const JUDGE: Judge = Judge {
-    code: Code::CrdNotServed,
-    question: "whether the API server serves the CRD",
-    can_block: true,
-    needs_cluster: false,
-    find,
-};
+pub const JUDGE: Judge =
+    Judge::new(Code::CrdNotServed, "whether the API server serves the CRD", JudgeRule::Release(find));
 
 fn find(facts: &Facts) -> Vec<Finding> {
     let new = facts.new_crds.iter().map(|crd| (&crd.next.name, &crd.collision));

@@ -1,15 +1,7 @@
-use crate::check::code::Code;
-use crate::check::facts::{Facts, Gap, RemovedCrd};
-use crate::check::finding::{Finding, Judge, Severity};
-use crate::check::fix::{Fix, Repair};
+use crate::check::{Code, Facts, Finding, Fix, Gap, Judge, JudgeRule, RemovedCrd, Repair, Severity};
 
-pub const JUDGE: Judge = Judge {
-    code: Code::CrdRemoved,
-    question: "whether the installer will delete a CRD",
-    can_block: true,
-    needs_cluster: false,
-    find,
-};
+pub const JUDGE: Judge =
+    Judge::new(Code::CrdRemoved, "whether the installer will delete a CRD", JudgeRule::Release(find));
 
 fn find(facts: &Facts) -> Vec<Finding> {
     match &facts.removed_crds {

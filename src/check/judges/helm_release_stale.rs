@@ -1,18 +1,12 @@
 use super::phrases::{repoint, repoint_later};
-use crate::check::code::Code;
-use crate::check::facts::{CrdFacts, Facts, HelmUse};
-use crate::check::finding::{Evidence, Finding, Judge};
-use crate::check::fix::{Fix, FixCommand, Repair};
-use crate::model::install::helm::HelmReleaseId;
+use crate::check::{Code, CrdFacts, Evidence, Facts, Finding, Fix, FixCommand, HelmUse, Judge, JudgeRule, Repair};
+use crate::model::HelmReleaseId;
 use crate::model::text::shell_word;
 
-pub const JUDGE: Judge = Judge {
-    code: Code::HelmReleaseStale,
-    question: "whether a Helm release names a version that goes",
-    can_block: false,
-    needs_cluster: true,
-    find: |facts| facts.each_crd(|crd| find(crd, facts)),
-};
+pub const JUDGE: Judge =
+    Judge::new(Code::HelmReleaseStale, "whether a Helm release names a version that goes", JudgeRule::EachCrd(find))
+        .warns_only()
+        .needs_cluster();
 
 fn find(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     let all = &facts.dependents.helm_uses;

@@ -1,17 +1,9 @@
 use super::phrases::unevaluated;
-use crate::check::code::Code;
-use crate::check::facts::{Facts, Manifest, ManifestFault};
-use crate::check::finding::{Finding, Judge};
-use crate::check::fix::Fix;
+use crate::check::{Code, Facts, Finding, Fix, Judge, JudgeRule, Manifest, ManifestFault};
 use crate::model::text::{count, list};
 
-pub const JUDGE: Judge = Judge {
-    code: Code::ManifestInvalid,
-    question: "whether the release's objects pass the new schema",
-    can_block: true,
-    needs_cluster: false,
-    find,
-};
+pub const JUDGE: Judge =
+    Judge::new(Code::ManifestInvalid, "whether the release's objects pass the new schema", JudgeRule::Release(find));
 
 fn find(facts: &Facts) -> Vec<Finding> {
     let mut findings = Vec::from_iter(facts.manifests.as_ref().err().map(|gap| JUDGE.unchecked("", gap)));

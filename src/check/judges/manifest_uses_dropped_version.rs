@@ -1,19 +1,14 @@
 use std::collections::BTreeSet;
 
 use super::phrases::{NO_MATCHES, manifest_list};
-use crate::check::code::Code;
-use crate::check::facts::{Facts, Manifest, ManifestFault};
-use crate::check::finding::{Finding, Judge};
-use crate::check::fix::{Fix, FixCommand};
+use crate::check::{Code, Facts, Finding, Fix, FixCommand, Judge, JudgeRule, Manifest, ManifestFault};
 use crate::model::text::shell_word;
 
-pub const JUDGE: Judge = Judge {
-    code: Code::ManifestUsesDroppedVersion,
-    question: "whether the release's objects use a version that goes",
-    can_block: true,
-    needs_cluster: false,
-    find,
-};
+pub const JUDGE: Judge = Judge::new(
+    Code::ManifestUsesDroppedVersion,
+    "whether the release's objects use a version that goes",
+    JudgeRule::Release(find),
+);
 
 fn find(facts: &Facts) -> Vec<Finding> {
     if let Err(gap) = &facts.manifests {

@@ -23,9 +23,7 @@ mod version_in_use;
 
 use std::collections::BTreeMap;
 
-use super::code::Code;
-use super::facts::{Facts, Gap};
-use super::finding::{Evidence, Finding, Judge};
+use super::{Code, Evidence, Facts, Finding, Gap, Judge};
 use crate::api::Report;
 
 fn judge_of(code: Code) -> Judge {
@@ -71,7 +69,7 @@ pub fn judge(facts: Facts) -> Checked {
         if judge.needs_cluster && !facts.has_cluster() {
             skipped.insert(judge.code, Gap::NoCluster);
         }
-        for finding in (judge.find)(&facts) {
+        for finding in judge.find(&facts) {
             if let Evidence::Unchecked(gap) = &finding.evidence {
                 if gap.replaces(skipped.get(&judge.code)) {
                     skipped.insert(judge.code, gap.clone());

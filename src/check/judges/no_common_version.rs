@@ -1,22 +1,17 @@
 use std::collections::BTreeSet;
 
 use super::phrases::{add_newer_version, release_in_between};
-use crate::check::code::Code;
-use crate::check::facts::{CrdFacts, StorageFix};
-use crate::check::finding::{Finding, Judge};
-use crate::check::fix::{Fix, Repair};
-use crate::model::crd::edit::Edit;
+use crate::check::{Code, CrdFacts, Facts, Finding, Fix, Judge, JudgeRule, Repair, StorageFix};
+use crate::model::Edit;
 use crate::model::text::list;
 
-pub const JUDGE: Judge = Judge {
-    code: Code::NoCommonVersion,
-    question: "whether the release shares a version with the live CRD",
-    can_block: true,
-    needs_cluster: false,
-    find: |facts| facts.each_crd(find),
-};
+pub const JUDGE: Judge = Judge::new(
+    Code::NoCommonVersion,
+    "whether the release shares a version with the live CRD",
+    JudgeRule::OncePerCrd(find),
+);
 
-fn find(crd: &CrdFacts) -> Option<Finding> {
+fn find(crd: &CrdFacts, _: &Facts) -> Option<Finding> {
     let (storage, stored) = (&crd.now.storage_version, BTreeSet::from_iter(crd.now.stored_versions.clone()));
     let shown = list(&stored, 10);
     let message =

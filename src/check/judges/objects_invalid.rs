@@ -1,20 +1,14 @@
 use std::collections::BTreeSet;
 
 use super::phrases::{ADD_OBJECTS, broken_rules, unevaluated};
-use crate::check::code::Code;
-use crate::check::facts::{CrdFacts, Facts, InvalidObjects, Observation, RuleViolations};
-use crate::check::finding::{Finding, Judge, Severity};
-use crate::check::fix::Fix;
+use crate::check::{
+    Code, CrdFacts, Facts, Finding, Fix, InvalidObjects, Judge, JudgeRule, Observation, RuleViolations, Severity,
+};
 use crate::model::text::list;
 use crate::model::validate::BrokenRule;
 
-pub const JUDGE: Judge = Judge {
-    code: Code::ObjectsInvalid,
-    question: "whether stored objects pass the new schema",
-    can_block: true,
-    needs_cluster: false,
-    find: |facts| facts.each_crd(|crd| find(crd, facts)),
-};
+pub const JUDGE: Judge =
+    Judge::new(Code::ObjectsInvalid, "whether stored objects pass the new schema", JudgeRule::EachCrd(find));
 
 fn find(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     let (mut all, mut tightened, mut findings) = (RuleViolations::default(), BTreeSet::new(), Vec::new());

@@ -3,11 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::api::Reason;
-use crate::check::facts::{CrdFacts, Manifest, StorageFix};
-use crate::check::finding::{Finding, Judge, Severity};
-use crate::check::fix::{Fix, FixCommand};
+use crate::check::{CrdFacts, Finding, Fix, FixCommand, Judge, Manifest, Severity, StorageFix};
+use crate::model::Repoint;
 use crate::model::crd::trim::UnverifiedTrim;
-use crate::model::object::references::Repoint;
 use crate::model::text::{list, shell_word};
 use crate::model::validate::BrokenRule;
 

@@ -1,18 +1,11 @@
-use crate::check::code::Code;
-use crate::check::facts::{CrdFacts, StaleManagers};
-use crate::check::finding::{Finding, Judge};
-use crate::check::fix::{Fix, Repair};
+use crate::check::{Code, CrdFacts, Facts, Finding, Fix, Judge, JudgeRule, Repair, StaleManagers};
 use crate::model::text::list;
 
-pub const JUDGE: Judge = Judge {
-    code: Code::StaleFieldOwners,
-    question: "whether managedFields name a version that goes",
-    can_block: true,
-    needs_cluster: true,
-    find: |facts| facts.each_crd(find),
-};
+pub const JUDGE: Judge =
+    Judge::new(Code::StaleFieldOwners, "whether managedFields name a version that goes", JudgeRule::OncePerCrd(find))
+        .needs_cluster();
 
-fn find(crd: &CrdFacts) -> Option<Finding> {
+fn find(crd: &CrdFacts, _: &Facts) -> Option<Finding> {
     match crd.objects.metadata.as_ref().map(|metadata| &metadata.stale) {
         Ok(StaleManagers { objects, versions, managers }) if objects.count > 0 => {
             let message = format!(

@@ -1,16 +1,13 @@
 use super::phrases::{repoint, repoint_later};
-use crate::check::code::Code;
-use crate::check::facts::{Children, CrdFacts, Facts};
-use crate::check::finding::{Finding, Judge};
-use crate::check::fix::{Fix, Repair};
+use crate::check::{Children, Code, CrdFacts, Facts, Finding, Fix, Judge, JudgeRule, Repair};
 
-pub const JUDGE: Judge = Judge {
-    code: Code::StaleOwnerReferences,
-    question: "whether ownerReferences name a version that goes",
-    can_block: false,
-    needs_cluster: true,
-    find: |facts| facts.each_crd(|crd| find(crd, facts)),
-};
+pub const JUDGE: Judge = Judge::new(
+    Code::StaleOwnerReferences,
+    "whether ownerReferences name a version that goes",
+    JudgeRule::EachCrd(find),
+)
+.warns_only()
+.needs_cluster();
 
 fn find(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     let all = &facts.dependents.children;

@@ -1,20 +1,15 @@
 use super::phrases::add_newer_version;
-use crate::check::code::Code;
-use crate::check::facts::{CrdFacts, StorageFix};
-use crate::check::finding::{Finding, Judge};
-use crate::check::fix::{Fix, Repair};
-use crate::model::crd::edit::Edit;
+use crate::check::{Code, CrdFacts, Facts, Finding, Fix, Judge, JudgeRule, Repair, StorageFix};
+use crate::model::Edit;
 use crate::model::crd::version::is_older;
 
-pub const JUDGE: Judge = Judge {
-    code: Code::StorageVersionDropped,
-    question: "whether the release lacks the storage version",
-    can_block: true,
-    needs_cluster: false,
-    find: |facts| facts.each_crd(find),
-};
+pub const JUDGE: Judge = Judge::new(
+    Code::StorageVersionDropped,
+    "whether the release lacks the storage version",
+    JudgeRule::OncePerCrd(find),
+);
 
-fn find(crd: &CrdFacts) -> Option<Finding> {
+fn find(crd: &CrdFacts, _: &Facts) -> Option<Finding> {
     let (storage, next) = (&crd.now.storage_version, &crd.next.storage_version);
     match &crd.storage_fix {
         StorageFix::Move(step) if crd.drops(storage) => {

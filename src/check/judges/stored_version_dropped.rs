@@ -1,19 +1,14 @@
 use std::collections::BTreeSet;
 
 use super::phrases::aside;
-use crate::check::code::Code;
-use crate::check::facts::{CrdFacts, Facts, StorageFix};
-use crate::check::finding::{Finding, Judge, Severity};
-use crate::check::fix::{Fix, FixCommand, Repair};
+use crate::check::{Code, CrdFacts, Facts, Finding, Fix, FixCommand, Judge, JudgeRule, Repair, Severity, StorageFix};
 use crate::model::text::{list, shell_word};
 
-pub const JUDGE: Judge = Judge {
-    code: Code::StoredVersionDropped,
-    question: "whether objects are stored at a version that goes",
-    can_block: true,
-    needs_cluster: false,
-    find: |facts| facts.each_crd(|crd| find(crd, facts)),
-};
+pub const JUDGE: Judge = Judge::new(
+    Code::StoredVersionDropped,
+    "whether objects are stored at a version that goes",
+    JudgeRule::EachCrd(find),
+);
 
 fn find(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     lost_version(crd).into_iter().chain(old_versions(crd, facts)).collect()

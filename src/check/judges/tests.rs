@@ -4,16 +4,9 @@ use serde_json::{Value, json};
 
 use super::Checked;
 use crate::api::Reason;
-use crate::check::code::Code;
-use crate::check::facts::{Facts, Gap, Observation, Partial, Refusal, Watchers};
-use crate::check::fix::Repair;
-use crate::check::options::{CheckOptions, Ignore};
-use crate::model::crd::edit::Edit;
-use crate::model::install::installer::Method;
-use crate::model::install::marks::ReleaseOwner;
-use crate::model::path::AcceptedLoss;
-use crate::model::remedy::Obstacle;
+use crate::check::{CheckOptions, Code, Facts, Gap, Ignore, Observation, Partial, Refusal, Repair, Watchers};
 use crate::model::server::watches::Watches;
+use crate::model::{AcceptedLoss, Edit, Method, Obstacle, ReleaseOwner};
 use crate::release::{Release, Retirement};
 use crate::survey::testing::*;
 

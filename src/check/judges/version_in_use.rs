@@ -5,20 +5,14 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::api::PRODUCT;
-use crate::check::code::Code;
-use crate::check::facts::{CrdFacts, Facts};
-use crate::check::finding::{Finding, Judge, Severity};
-use crate::check::fix::Fix;
+use crate::check::{Code, CrdFacts, Facts, Finding, Fix, Judge, JudgeRule, Severity};
 use crate::model::server::watches::Watches;
 use crate::model::text::list;
 
-pub const JUDGE: Judge = Judge {
-    code: Code::VersionInUse,
-    question: "whether clients use a version that goes",
-    can_block: false,
-    needs_cluster: true,
-    find: |facts| facts.each_crd(|crd| find(crd, facts)),
-};
+pub const JUDGE: Judge =
+    Judge::new(Code::VersionInUse, "whether clients use a version that goes", JudgeRule::EachCrd(find))
+        .warns_only()
+        .needs_cluster();
 
 const LATELY: SignedDuration = SignedDuration::from_hours(24);
 
@@ -66,8 +60,6 @@ fn clients(watches: Watches, suspects: &BTreeSet<String>, writers: &BTreeSet<Str
 fn recent_writers(crd: &CrdFacts, version: &str, now: Timestamp) -> BTreeSet<String> {
     let seen = crd.objects.metadata.iter().filter_map(|metadata| metadata.writes.get(version)).flat_map(Clone::clone);
     let writes = seen.chain(crd.now.recorded_writers(version));
-    writes
-        .filter(|(manager, time)| manager != PRODUCT && now.duration_since(*time) < LATELY)
-        .map(|(manager, _)| manager)
-        .collect()
+    let recent = writes.filter(|(manager, time)| manager != PRODUCT && now.duration_since(*time) < LATELY);
+    recent.map(|(manager, _)| manager).collect()
 }

@@ -16,7 +16,7 @@ use super::credentials::{CredentialError, Credentials};
 use super::transport::{self, TransportError};
 use crate::api::PRODUCT;
 use crate::cluster::requests::client::ConnectError;
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::model::{ApiError, ErrorKind};
 
 /// Credentials that the server keeps refusing are fetched no more often than this.
 const BETWEEN_RENEWALS: Duration = Duration::from_millis(300);

@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::recent::Recent;
-use crate::cluster::requests::client::{Cluster, garbled};
-use crate::cluster::requests::pages::Pager;
-use crate::cluster::requests::request::Request;
+use crate::cluster::requests::client::garbled;
+use crate::cluster::{Cluster, Pager, Request};
 use crate::model::server::admission::{ADMISSION_GROUP, AdmissionRule, Mutators, RuleSet};
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::model::{ApiError, ErrorKind};
 
 /// The rules of mutating admission, shared by all migrations of a process.
 pub struct AdmissionRules {
@@ -37,11 +36,9 @@ impl AdmissionRules {
         )?;
         // Policies are new, but every server has webhooks: a 404 for those comes from something in between.
         let webhooks = webhooks.ok_or_else(|| ApiError::new(ErrorKind::NotServed, "webhooks cannot be listed"))?;
-        let mut rules = Vec::new();
-        for object in webhooks.iter().chain(policies.iter().flatten()) {
-            rules.extend(RuleSet::all_in(object).map_err(garbled)?.into_iter().flat_map(|set| set.rules));
-        }
-        Ok(rules)
+        let sets: Result<Vec<_>, _> =
+            webhooks.iter().chain(policies.iter().flatten()).flat_map(RuleSet::all_in).collect();
+        Ok(sets.map_err(garbled)?.into_iter().flat_map(|set| set.rules).collect())
     }
 }
 

@@ -17,10 +17,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::crds;
 use super::just_listed::{self, JustListed};
-use crate::cluster::requests::client::{Cluster, garbled};
-use crate::model::crd::history::History;
-use crate::model::crd::{Crd, Definition};
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::cluster::Cluster;
+use crate::cluster::requests::client::garbled;
+use crate::model::{ApiError, Crd, Definition, ErrorKind, History};
 
 pub type Crds = BTreeMap<String, History>;
 

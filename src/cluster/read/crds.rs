@@ -4,12 +4,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::api::PRODUCT;
-use crate::cluster::requests::client::{Cluster, Response, garbled};
+use crate::cluster::requests::client::{Response, garbled};
 use crate::cluster::requests::endpoint::METADATA;
-use crate::cluster::requests::pages::Pager;
-use crate::cluster::requests::request::{PatchKind, Request};
-use crate::model::crd::{Condition, Crd};
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::cluster::{Cluster, Pager, PatchKind, Request};
+use crate::model::crd::Condition;
+use crate::model::{ApiError, Crd, ErrorKind};
 
 const ROOT: [&str; 4] = ["apis", "apiextensions.k8s.io", "v1", "customresourcedefinitions"];
 

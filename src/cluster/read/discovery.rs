@@ -2,16 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use futures::future::try_join_all;
+use futures::future::join_all;
 use serde::Deserialize;
 
-use crate::cluster::requests::client::Cluster;
 use crate::cluster::requests::endpoint;
-use crate::cluster::requests::request::Request;
+use crate::cluster::{Cluster, Request};
 use crate::model::crd::Names;
 use crate::model::migration::fence::PublishedHash;
-use crate::model::server::reply::{ApiError, ErrorKind};
-use crate::model::target::BuiltIn;
+use crate::model::{ApiError, BuiltIn, ErrorKind};
 
 #[derive(Default, Deserialize)]
 pub struct ResourceList {
@@ -30,6 +28,10 @@ struct Resource {
 }
 
 impl ResourceList {
+    pub fn kinds(self) -> BTreeSet<String> {
+        self.resources.into_iter().flatten().filter(|it| !it.name.contains('/')).map(|it| it.kind).collect()
+    }
+
     pub fn published(&self, plural: &str) -> PublishedHash {
         match self.resources.iter().flatten().find(|resource| resource.name == plural) {
             None => PublishedHash::Absent,
@@ -62,11 +64,6 @@ pub struct Discovered {
     pub unreadable: BTreeSet<String>,
 }
 
-/// The resources of [`discover`], for a caller that asks again when it misses one.
-pub async fn built_ins(cluster: &Cluster, wants_group: impl Fn(&str) -> bool) -> Result<Vec<BuiltIn>, ApiError> {
-    discover(cluster, wants_group).await.map(|discovered| discovered.resources)
-}
-
 /// What can be listed and patched in the wanted groups, each at its preferred version. A CRD's resource looks no different
 /// here, so the caller must rule those out.
 pub async fn discover(cluster: &Cluster, wants_group: impl Fn(&str) -> bool) -> Result<Discovered, ApiError> {
@@ -75,16 +72,16 @@ pub async fn discover(cluster: &Cluster, wants_group: impl Fn(&str) -> bool) -> 
         .iter()
         .flat_map(|group| group.versions.iter().map(|version| (group.name.as_str(), version.version.as_str())));
     let wanted: Vec<_> = [("", "v1")].into_iter().chain(named).filter(|(group, _)| wants_group(group)).collect();
-    let lists = try_join_all(wanted.iter().map(|(group, version)| resources(cluster, group, version))).await?;
+    let lists = join_all(wanted.iter().map(|(group, version)| resources(cluster, group, version, None))).await;
 
     let mut found: Vec<BuiltIn> = Vec::new();
     let mut unreadable = BTreeSet::new();
     for ((group, version), list) in wanted.into_iter().zip(lists) {
-        let Some(list) = list else {
+        if let Err(ApiError { kind: ErrorKind::Unavailable, .. }) = list {
             unreadable.insert(group.to_owned());
             continue;
-        };
-        for resource in list.resources.into_iter().flatten() {
+        }
+        for resource in list?.resources.into_iter().flatten() {
             let can = |verb| resource.verbs.iter().flatten().any(|known| known == verb);
             let is_new = found.iter().all(|known| known.group != group || known.names.plural != resource.name);
             if can("list") && can("patch") && is_new {
@@ -100,15 +97,18 @@ pub async fn discover(cluster: &Cluster, wants_group: impl Fn(&str) -> bool) -> 
     Ok(Discovered { resources: found, unreadable })
 }
 
-/// `None` if that version does not answer.
-async fn resources(cluster: &Cluster, group: &str, version: &str) -> Result<Option<ResourceList>, ApiError> {
+/// The list is empty if that version is not served. `server` names one API server to ask.
+pub async fn resources(
+    cluster: &Cluster,
+    group: &str,
+    version: &str,
+    server: Option<http::Uri>,
+) -> Result<ResourceList, ApiError> {
     let mut request = Request::get(endpoint::root(group, version));
-    // Many a cluster has an aggregated API that has been down for months.
-    request.outlasts_outage = false;
+    // Many clusters have an aggregated API that has been down for months.
+    (request.outlasts_outage, request.probe) = (server.is_some(), server);
     match cluster.send(&request).await {
-        Err(ApiError { kind: ErrorKind::Unavailable, .. }) => Ok(None),
-        // It has gone since the groups were listed.
-        Err(ApiError { kind: ErrorKind::NotServed, .. }) => Ok(Some(ResourceList { resources: None })),
-        other => other?.json().map(Some),
+        Err(ApiError { kind: ErrorKind::NotServed, .. }) => Ok(ResourceList::default()),
+        other => other?.json(),
     }
 }

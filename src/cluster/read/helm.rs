@@ -13,11 +13,9 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use crate::api::PRODUCT;
-use crate::cluster::requests::client::Cluster;
-use crate::cluster::requests::pages::Pager;
-use crate::cluster::requests::request::{PatchKind, Request};
-use crate::model::install::helm::{Driver, HelmReleaseId};
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::cluster::{Cluster, Pager, PatchKind, Request};
+use crate::model::install::helm::Driver;
+use crate::model::{ApiError, ErrorKind, HelmReleaseId};
 
 const MOST_BYTES: u64 = 64 << 20;
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::model::crd::{Crd, Definition};
+use crate::model::{Crd, Definition};
 
 /// After this long, a watch that has stalled may have missed too much, and each CRD is read by itself.
 pub const GOOD_FOR: Duration = Duration::from_secs(10);

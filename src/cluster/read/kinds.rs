@@ -6,26 +6,14 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::discovery;
-use crate::cluster::requests::client::Cluster;
-use crate::cluster::requests::endpoint;
-use crate::cluster::requests::request::Request;
-use crate::model::crd::Crd;
-use crate::model::server::reply::{ApiError, ErrorKind};
-use crate::model::target::BuiltIn;
+use crate::cluster::discovery::ResourceList;
+use crate::cluster::{Cluster, Request};
+use crate::model::{ApiError, BuiltIn, Crd};
 
 /// The kinds of one `apiVersion`. There are none if it is not served.
 pub async fn of(cluster: &Cluster, api_version: &str) -> Result<BTreeSet<String>, ApiError> {
     let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
-    let mut request = Request::get(endpoint::root(group, version));
-    // Many a cluster has an aggregated API that has been down for months.
-    request.outlasts_outage = false;
-    let list: Value = match cluster.send(&request).await {
-        Err(ApiError { kind: ErrorKind::NotServed, .. }) => return Ok(BTreeSet::new()),
-        reply => reply?.json()?,
-    };
-    let resources =
-        items(&list["resources"]).filter(|resource| resource["name"].as_str().is_some_and(|name| !name.contains('/')));
-    Ok(resources.filter_map(|resource| Some(resource["kind"].as_str()?.to_owned())).collect())
+    discovery::resources(cluster, group, version, None).await.map(ResourceList::kinds)
 }
 
 /// Every `GROUP/VERSION` and `GROUP/VERSION/Kind`, as Helm gives them to a chart. Like Helm, it passes over the kinds of an

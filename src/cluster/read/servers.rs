@@ -7,15 +7,14 @@ use futures::future::try_join_all;
 use http::Uri;
 use tokio::time::Instant;
 
+use super::discovery;
 use super::recent::Recent;
 use crate::api::FenceKind;
 use crate::cluster::discovery::ResourceList;
-use crate::cluster::requests::client::Cluster;
-use crate::cluster::requests::endpoint;
-use crate::cluster::requests::request::Request;
+use crate::cluster::{Cluster, Request};
 use crate::model::migration::fence::PublishedHash;
-use crate::model::server::reply::{ApiError, ErrorKind};
 use crate::model::server::watches::OpenWatches;
+use crate::model::{ApiError, ErrorKind};
 
 /// Connections in one sample. A load balancer may give each to another server.
 const SAMPLE_SIZE: usize = 6;
@@ -72,23 +71,9 @@ impl Servers {
         plural: &str,
         since: Instant,
     ) -> Result<Vec<ServerSample>, ApiError> {
-        let shared = self
-            .lists
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(format!("{group}/{version}"))
-            .or_default()
-            .clone();
-        let ask = |server: &Uri| {
-            let mut request = Request::get(endpoint::root(group, version));
-            request.probe = Some(server.clone());
-            async move {
-                match self.cluster.send(&request).await {
-                    Err(ApiError { kind: ErrorKind::NotServed, .. }) => Ok(ResourceList::default()),
-                    other => other?.json(),
-                }
-            }
-        };
+        let key = format!("{group}/{version}");
+        let shared = self.lists.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        let ask = |server: &Uri| discovery::resources(&self.cluster, group, version, Some(server.clone()));
         let lists = shared.since(since.into_std(), async { try_join_all(self.addresses.iter().map(ask)).await }).await;
         let sample = |(server, list): (&Uri, &ResourceList)| {
             let address = server.to_string().trim_end_matches('/').to_owned();

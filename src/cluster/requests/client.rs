@@ -17,8 +17,7 @@ use super::request::Request;
 use super::{body, retry};
 use crate::cluster::connect::config::{ConfigError, ConfigSource};
 use crate::cluster::connect::connection::{Connection, no_reply};
-use crate::model::duration;
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::model::{ApiError, ErrorKind, duration};
 
 /// A cluster that has never answered gets little patience: more likely than not, the address is wrong.
 const FIRST_CONTACT: Duration = Duration::from_secs(4);

@@ -5,11 +5,9 @@ use serde_json::{Value, json};
 use super::client::Cluster;
 use super::request::{PatchKind, Request};
 use crate::api::PRODUCT;
-use crate::model::crd::{Crd, Names};
+use crate::model::crd::Names;
 use crate::model::migration::writes::{ObjectWrite, WriteMethod};
-use crate::model::object::{Identity, Object};
-use crate::model::server::reply::ApiError;
-use crate::model::target::{BuiltIn, Target};
+use crate::model::{ApiError, BuiltIn, Crd, Identity, Object, Target};
 
 // No plain JSON as a fallback: a Secret's data must not reach us by accident.
 pub const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
@@ -33,14 +31,8 @@ pub fn root<'a>(group: &'a str, version: &'a str) -> Vec<&'a str> {
 impl Endpoint {
     pub fn new(cluster: &Cluster, group: &str, version: &str, names: &Names) -> Self {
         let (plural, kind) = (names.plural.clone(), names.kind.clone());
-        Self {
-            cluster: cluster.clone(),
-            group: group.to_owned(),
-            version: version.to_owned(),
-            plural,
-            kind,
-            metadata_only: false,
-        }
+        let (group, version) = (group.to_owned(), version.to_owned());
+        Self { cluster: cluster.clone(), group, version, plural, kind, metadata_only: false }
     }
 
     pub fn custom(cluster: &Cluster, crd: &Crd, version: &str) -> Self {
@@ -74,7 +66,7 @@ impl Endpoint {
         if self.metadata_only { request.accept(METADATA_LIST) } else { request }
     }
 
-    fn object(&self, id: &Identity, on_status: bool) -> Request {
+    pub fn object(&self, id: &Identity, on_status: bool) -> Request {
         let mut segments = root(&self.group, &self.version);
         segments.extend(id.namespace.iter().flat_map(|namespace| ["namespaces", namespace]));
         segments.extend([&*self.plural, &id.name]);

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use super::client::{Cluster, garbled};
 use super::request::Request;
 use crate::model::server::listing::PageCounts;
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::model::{ApiError, ErrorKind};
 
 const FIRST_ITEMS: usize = 20;
 /// The server counts the rest of the list for every page, so small pages make a long list slow.
@@ -72,14 +72,8 @@ pub struct Pager {
 
 impl Pager {
     pub fn new(cluster: &Cluster, token: Option<String>) -> Self {
-        Self {
-            cluster: cluster.clone(),
-            token,
-            limit: FIRST_ITEMS,
-            most_items: MOST_ITEMS,
-            is_done: false,
-            remaining: None,
-        }
+        let cluster = cluster.clone();
+        Self { cluster, token, limit: FIRST_ITEMS, most_items: MOST_ITEMS, is_done: false, remaining: None }
     }
 
     pub fn with_pages_of_at_most(self, most_items: usize) -> Self {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-use crate::model::server::reply::ErrorKind;
+use crate::model::ErrorKind;
 
 pub fn delays() -> impl Iterator<Item = Duration> {
     let builder =

@@ -10,7 +10,7 @@ use crate::api::StorageMigration;
 use crate::controller::job::JobState;
 use crate::controller::scope::Groups;
 use crate::migrate::MigrationOutcome;
-use crate::model::crd::Definition;
+use crate::model::Definition;
 use crate::survey::testing::widgets;
 
 /// Plays rounds for one request on Widgets. Each step gives the request's spec, the CRD's `storedVersions`, and the phase in

@@ -12,13 +12,10 @@ use serde_json::Value;
 
 use super::{ToSave, file, lock};
 use crate::api::Reason;
-use crate::model::object::Object;
-use crate::model::path::{AcceptedLoss, MOST_PATHS};
-use crate::model::remedy::Obstacle;
 use crate::model::saved::copy::WholeCopy;
 use crate::model::saved::index::SavedIndex;
 use crate::model::saved::{Parsed, SavedObject};
-use crate::model::text;
+use crate::model::{AcceptedLoss, MOST_PATHS, Object, Obstacle, text};
 
 const SAVED_AT: &str = "# Saved at ";
 const LOSING: &str = ", before losing ";

@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 
 use crate::api::Reason;
 use crate::cluster::Cluster;
-use crate::model::remedy::Obstacle;
 use crate::model::saved::index::SavedIndex;
 use crate::model::saved::{Parsed, SavedObject};
-use crate::model::target::Target;
+use crate::model::{Obstacle, Target};
 
 const MOST_BYTES: u64 = 1 << 30;
 /// A CRD's name can be longer than a file's.

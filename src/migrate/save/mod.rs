@@ -14,11 +14,10 @@ pub use self::backup::{Backup, BackupContents};
 pub use self::secrets::exported;
 use crate::api::{PRODUCT, Reason, SavedValues};
 use crate::cluster::Cluster;
-use crate::model::remedy::Obstacle;
 use crate::model::saved::index::SavedIndex;
 use crate::model::saved::{Parsed, SavedObject, ValueState};
-use crate::model::target::Target;
 use crate::model::text::shell_word;
+use crate::model::{Obstacle, Target};
 
 /// Where values are saved.
 #[derive(Clone, Default)]

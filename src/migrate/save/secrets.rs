@@ -8,12 +8,11 @@ use serde_json::{Value, json};
 
 use crate::api::{PRODUCT, Reason, SAVED_VALUES_LABEL};
 use crate::cluster::{Cluster, Pager, Request};
-use crate::model::remedy::Obstacle;
 use crate::model::saved::index::SavedIndex;
 use crate::model::saved::location::short_digest;
 use crate::model::saved::{Parsed, SavedObject};
-use crate::model::server::reply::{ApiError, ErrorKind};
 use crate::model::text::shell_word;
+use crate::model::{ApiError, ErrorKind, Obstacle};
 
 const RESOURCE_LABEL: &str = "storage-migrator.io/resource";
 const DATA_KEY: &str = "values.jsonl";

@@ -123,17 +123,21 @@ impl Wire<'_> {
         };
         let edit = EditState::parse(annotation(EDIT_ANNOTATION).as_deref());
         let installer = provenance::version_writers(&metadata.managed_fields, &edit).into_iter().next();
+        let version_owners = metadata.managed_fields.iter().filter(|owner| owner.owns_spec("versions"));
+        let versions_changed = version_owners.filter_map(|owner| owner.time).max();
+        let storage = spec.versions.iter().find(|version| version.storage);
+        let version = |WireVersion { name, served, deprecated, subresources, .. }| Version {
+            name,
+            served,
+            has_status: subresources["status"].is_object(),
+            is_deprecated: deprecated,
+        };
         Crd {
             edit,
             installer: installer.map(|installer| installer.manager),
             stored_versions_writer: ListWriter::of(&metadata.managed_fields),
             opted_out: annotation(SKIP_ANNOTATION).is_some_and(|value| value.eq_ignore_ascii_case("true")),
-            versions_changed: metadata
-                .managed_fields
-                .iter()
-                .filter(|owner| owner.owns_spec("versions"))
-                .filter_map(|owner| owner.time)
-                .max(),
+            versions_changed,
             name: metadata.name,
             uid: metadata.uid,
             resource_version: metadata.resource_version,
@@ -142,22 +146,8 @@ impl Wire<'_> {
             group: spec.group,
             names: spec.names,
             is_namespaced: spec.scope == "Namespaced",
-            storage_version: spec
-                .versions
-                .iter()
-                .find(|version| version.storage)
-                .map(|version| version.name.clone())
-                .unwrap_or_default(),
-            versions: spec
-                .versions
-                .into_iter()
-                .map(|version| Version {
-                    has_status: version.subresources["status"].is_object(),
-                    name: version.name,
-                    served: version.served,
-                    is_deprecated: version.deprecated,
-                })
-                .collect(),
+            storage_version: storage.map(|version| version.name.clone()).unwrap_or_default(),
+            versions: spec.versions.into_iter().map(version).collect(),
             stored_versions: status.stored_versions.unwrap_or_default(),
             conditions: status.conditions.unwrap_or_default(),
             webhook: (spec.conversion["strategy"] == "Webhook")

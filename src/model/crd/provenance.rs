@@ -26,12 +26,8 @@ impl Provenance {
         let metadata = &live["metadata"];
         let owners: Vec<FieldManager> = Vec::deserialize(&metadata["managedFields"]).unwrap_or_default();
         let writers = version_writers(&owners, &EditState::parse(metadata["annotations"][EDIT_ANNOTATION].as_str()));
-        Self {
-            helm_release: InstallerMarks::of(metadata).helm_release(),
-            has_last_applied: metadata["annotations"][LAST_APPLIED].is_string(),
-            writers,
-            owners,
-        }
+        let has_last_applied = metadata["annotations"][LAST_APPLIED].is_string();
+        Self { helm_release: InstallerMarks::of(metadata).helm_release(), has_last_applied, writers, owners }
     }
 
     /// `None` for an edit by hand, and for Helm's `crds/` folder, which an upgrade skips.

@@ -20,7 +20,7 @@ const MOST_MANAGERS: usize = 10;
 /// The API server's own limit on the name of a field manager.
 const LONGEST_MANAGER: usize = 128;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CrdRecord {
     format: u32,
@@ -102,14 +102,8 @@ impl CrdRecord {
     /// The CRD's record, or an empty one.
     fn of(crd: &Crd) -> Self {
         let stored = crd.condition(CONDITION).and_then(|condition| serde_json::from_str(&condition.message).ok());
-        stored.filter(|record: &Self| record.format == FORMAT && record.uid == crd.uid).unwrap_or_else(|| Self {
-            format: FORMAT,
-            uid: crd.uid.clone(),
-            last_pass: None,
-            owners_checked: BTreeSet::new(),
-            owners_generation: None,
-            writers: Writers::default(),
-        })
+        let empty = || Self { format: FORMAT, uid: crd.uid.clone(), ..Self::default() };
+        stored.filter(|record: &Self| record.format == FORMAT && record.uid == crd.uid).unwrap_or_else(empty)
     }
 }
 

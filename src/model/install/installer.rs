@@ -17,8 +17,6 @@ pub enum Method {
 }
 
 impl Method {
-    pub const ALL: [Self; 4] = [Self::Client, Self::Server, Self::Replace, Self::Helm];
-
     /// The field manager that the method's own tool writes as.
     pub fn own_manager(self) -> &'static str {
         match self {

@@ -28,10 +28,7 @@ pub fn leaves_webhook(document: &Value, live: &Value) -> bool {
 }
 
 pub fn last_applied(live: &Value) -> Value {
-    live["metadata"]["annotations"][LAST_APPLIED]
-        .as_str()
-        .and_then(|json| serde_json::from_str(json).ok())
-        .unwrap_or_default()
+    serde_json::from_str(live["metadata"]["annotations"][LAST_APPLIED].as_str().unwrap_or_default()).unwrap_or_default()
 }
 
 /// As kubectl writes it: Go spells three characters as six bytes each.

@@ -299,15 +299,20 @@ fn is_nested(value: &Value) -> bool {
     value.is_object() || value.is_array()
 }
 
-fn is_all_zero(value: &Value) -> bool {
+/// Whether Go would take it for the zero value of its type.
+pub fn is_zero(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::Bool(set) => !set,
         Value::Number(number) => number.as_f64() == Some(0.0),
         Value::String(text) => text.is_empty(),
         Value::Array(items) => items.is_empty(),
-        Value::Object(fields) => fields.values().all(is_all_zero),
+        Value::Object(fields) => fields.is_empty(),
     }
+}
+
+fn is_all_zero(value: &Value) -> bool {
+    value.as_object().map_or_else(|| is_zero(value), |fields| fields.values().all(is_all_zero))
 }
 
 #[cfg(test)]

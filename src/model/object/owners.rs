@@ -10,19 +10,15 @@ use crate::model::schema::Schema;
 
 /// One entry of `managedFields`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct FieldManager {
-    #[serde(default)]
     pub manager: String,
-    #[serde(default)]
     pub operation: Operation,
-    #[serde(default)]
     pub api_version: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<jiff::Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subresource: Option<String>,
-    #[serde(default)]
     pub fields_type: String,
     #[serde(default, rename = "fieldsV1")]
     pub fields: Map<String, Value>,

@@ -86,27 +86,12 @@ impl SavedObject {
 
     /// A later record of the same object and version.
     pub fn with_values(&self, values: Vec<SavedValue>, time: Timestamp) -> Self {
-        let Self { resource, namespace, name, uid, resource_version, version, .. } = self;
-        Self {
-            resource: resource.clone(),
-            namespace: namespace.clone(),
-            name: name.clone(),
-            uid: uid.clone(),
-            resource_version: resource_version.clone(),
-            version: version.clone(),
-            values,
-            time,
-            ..*self
-        }
+        Self { values, time, ..self.clone() }
     }
 
     pub fn id(&self) -> Identity {
-        Identity {
-            namespace: self.namespace.clone(),
-            name: self.name.clone(),
-            uid: self.uid.clone(),
-            resource_version: self.resource_version.clone(),
-        }
+        let Self { namespace, name, uid, resource_version, .. } = self.clone();
+        Identity { namespace, name, uid, resource_version }
     }
 
     /// With no line break in it, and none at its end.

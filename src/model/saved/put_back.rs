@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use super::location::{self, PathStep, ValuePath};
 use super::{SavedObject, SavedValue, ValueState};
 use crate::api::PRODUCT;
+use crate::model::loss::is_zero;
 use crate::model::loss::respell::is_same_value;
 use crate::model::object::Object;
 use crate::model::schema::Schema;
@@ -116,10 +117,7 @@ impl SavedLeaf {
 }
 
 fn is_empty(value: &Value) -> bool {
-    value.is_null()
-        || *value == ""
-        || value.as_array().is_some_and(Vec::is_empty)
-        || value.as_object().is_some_and(Map::is_empty)
+    is_zero(value) && !value.is_boolean() && !value.is_number()
 }
 
 fn may_own(fields: &Map<String, Value>, steps: &[PathStep]) -> bool {

@@ -195,14 +195,8 @@ impl Schema {
         }
         if self.kind != Some(Type::Array) {
             let meta: &[&str] = if self.is_resource { &["apiVersion", "kind", "metadata"] } else { &[] };
-            let keys: BTreeSet<&str> = self
-                .properties
-                .keys()
-                .chain(other.properties.keys())
-                .map(String::as_str)
-                .chain(meta.iter().copied())
-                .collect();
-            for key in keys {
+            let declared = self.properties.keys().chain(other.properties.keys()).map(String::as_str);
+            for key in BTreeSet::from_iter(declared.chain(meta.iter().copied())) {
                 match (self.field(key), other.field(key)) {
                     (Some(ours), Some(theirs)) => ours.find_missing(theirs, &path::field(at, key), missing),
                     (Some(_), None) => drop(missing.insert(path::field(at, key))),

@@ -23,14 +23,14 @@ pub struct RuleSet {
 
 impl RuleSet {
     /// Those of a webhook configuration, a policy or a binding.
-    pub fn all_in(object: &Value) -> serde_json::Result<Vec<Self>> {
+    pub fn all_in(object: &Value) -> impl Iterator<Item = serde_json::Result<Self>> {
         let webhooks = object["webhooks"].as_array().into_iter().flatten();
         let webhooks = webhooks.map(|webhook| (webhook["name"].as_str(), &webhook["rules"]));
         let policies = ["matchConstraints", "matchResources"].map(|key| (None, &object["spec"][key]["resourceRules"]));
         let read = |(webhook, rules): (Option<&str>, &Value)| {
             Ok(Self { webhook: webhook.map(str::to_owned), rules: Vec::deserialize(rules)? })
         };
-        webhooks.chain(policies).filter(|(_, rules)| !rules.is_null()).map(read).collect()
+        webhooks.chain(policies).filter(|(_, rules)| !rules.is_null()).map(read)
     }
 }
 

@@ -29,11 +29,8 @@ impl OpenWatches {
             }
             let Some(labels) = series.strip_prefix(name).and_then(|rest| rest.strip_suffix('}')) else { continue };
             let label = |key: &str| {
-                labels
-                    .split(',')
-                    .find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))
-                    .unwrap_or_default()
-                    .trim_matches('"')
+                let quoted = labels.split(',').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='));
+                quoted.unwrap_or_default().trim_matches('"')
             };
             if label("verb") == "WATCH" {
                 let open =

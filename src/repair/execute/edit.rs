@@ -7,14 +7,9 @@ use serde_json::{Value, json};
 
 use crate::api::{EDIT_ANNOTATION, PRODUCT, Reason};
 use crate::cluster::{Cluster, PatchKind, crds};
-use crate::model::crd::Crd;
-use crate::model::crd::edit::{Edit, EditRecord};
-use crate::model::crd::provenance::Provenance;
-use crate::model::install::installer::Installer;
-use crate::model::install::marks::{InstallerMarks, ReleaseOwner};
-use crate::model::path;
-use crate::model::remedy::Obstacle;
-use crate::model::server::reply::ErrorKind;
+use crate::model::{
+    Crd, Edit, EditRecord, ErrorKind, Installer, InstallerMarks, Obstacle, Provenance, ReleaseOwner, path,
+};
 use crate::repair::hand_back;
 
 const MOST_CONFLICTS: usize = 20;

@@ -16,8 +16,7 @@ use crate::api::Report;
 use crate::convert::Webhooks;
 use crate::migrate::save::Store;
 use crate::migrate::{Engine, Options};
-use crate::model::remedy::Obstacle;
-use crate::model::target::Target;
+use crate::model::{Obstacle, Target};
 
 pub struct Executor<'a, P> {
     pub engine: &'a Engine,
@@ -104,12 +103,9 @@ impl<P: Prompt> Executor<'_, P> {
                 helm::HelmRepair { cluster, webhooks, release, plan, backup, dry_run }.run().await
             }
             Action::RepointOwnerReferences { resources, repoint } => {
-                let migrated = plan
-                    .iter()
-                    .filter(|step| dry_run && step.stage() == Stage::Migrations)
-                    .map(|step| step.crd.as_str());
+                let migrations = plan.iter().filter(|step| dry_run && step.stage() == Stage::Migrations);
                 let repair = owner_references::OwnerReferenceRepair { engine: self.engine, repoint, backup, dry_run };
-                repair.run(resources, &migrated.collect()).await
+                repair.run(resources, &migrations.map(|step| step.crd.as_str()).collect()).await
             }
             _ if dry_run => Ok(()),
             Action::SaveValues { at_stake } => {

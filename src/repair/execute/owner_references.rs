@@ -8,12 +8,9 @@ use crate::api::Reason;
 use crate::cluster::{Endpoint, kinds};
 use crate::migrate::save::Store;
 use crate::migrate::{Engine, each_object};
-use crate::model::crd::Crd;
-use crate::model::object::references::{Repoint, change, hand_back, owners_of};
-use crate::model::object::{Identity, Object, owners};
-use crate::model::remedy::Obstacle;
-use crate::model::server::reply::{ApiError, ErrorKind};
-use crate::model::target::BuiltIn;
+use crate::model::object::owners;
+use crate::model::object::references::{change, hand_back, owners_of};
+use crate::model::{ApiError, BuiltIn, Crd, ErrorKind, Identity, Object, Obstacle, Repoint};
 
 const AT_ONCE: usize = 16;
 const MOST_CONFLICTS: usize = 10;
@@ -145,7 +142,7 @@ impl ChildError {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::crd::Definition;
+    use crate::model::Definition;
     use crate::survey::testing::widgets;
 
     #[test]

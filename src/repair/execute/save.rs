@@ -9,13 +9,9 @@ use crate::api::{Reason, SavedValues};
 use crate::cluster::Cluster;
 use crate::migrate::save::{Saver, Store, ToSave};
 use crate::migrate::{Engine, Options, each_page};
-use crate::model::crd::Definition;
 use crate::model::loss::{self, Transform};
-use crate::model::object::Object;
-use crate::model::remedy::Obstacle;
 use crate::model::saved::{self, SavedObject};
-use crate::model::schema::ObjectView;
-use crate::model::target::Target;
+use crate::model::{Definition, Object, ObjectView, Obstacle, Target};
 use crate::repair::step::ValuesAtRisk;
 
 pub async fn whole(cluster: &Cluster, name: &str, versions: &BTreeSet<String>, store: &Store) -> Result<(), Obstacle> {

@@ -5,8 +5,7 @@ use tokio::time::Instant;
 use super::edit::FreshCrd;
 use crate::cluster::Cluster;
 use crate::cluster::crds::{self, StatusChange};
-use crate::model::remedy::Obstacle;
-use crate::model::server::reply::ErrorKind;
+use crate::model::{ErrorKind, Obstacle};
 
 pub async fn add(cluster: &Cluster, name: &str, versions: &BTreeSet<String>) -> Result<(), Obstacle> {
     let deadline = Instant::now() + cluster.limits().retry_for;

@@ -4,12 +4,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::api::{EDIT_ANNOTATION, Reason};
-use crate::check::facts::{Gap, Observation, Refusal};
-use crate::check::{Checked, Ignore};
-use crate::model::crd::Definition;
-use crate::model::install::installer::Method;
-use crate::model::path::AcceptedLoss;
-use crate::model::remedy::Obstacle;
+use crate::check::{Checked, Gap, Ignore, Observation, Refusal};
+use crate::model::{AcceptedLoss, Definition, Method, Obstacle};
 use crate::repair::step::permitted;
 use crate::survey::testing::*;
 

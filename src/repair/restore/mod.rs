@@ -15,19 +15,14 @@ use self::saved_file::SavedInput;
 use crate::api::Reason;
 use crate::cluster::{Endpoint, crds};
 use crate::migrate::{Engine, Options, SingleRewrite};
-use crate::model::crd::Definition;
-use crate::model::loss;
-use crate::model::migration::route::Route;
-use crate::model::object::{Identity, Object};
-use crate::model::path::{self, AcceptedLoss};
-use crate::model::remedy::{self, Obstacle};
 use crate::model::saved::SavedObject;
 use crate::model::saved::copy::{CopyVerdict, WholeCopy};
 use crate::model::saved::location::ValuePath;
 use crate::model::saved::put_back::{Presence, SavedLeaf, kept, latest};
-use crate::model::schema::{ObjectView, Schema};
-use crate::model::server::reply::{ApiError, ErrorKind};
-use crate::model::target::Target;
+use crate::model::{
+    AcceptedLoss, ApiError, Definition, ErrorKind, Identity, Object, ObjectView, Obstacle, Route, Schema, Target, loss,
+    path, remedy,
+};
 
 const MOST_CONFLICTS: u32 = 8;
 /// Right after a rollback, the API server may go on pruning by the earlier CRD for a moment.
@@ -313,12 +308,8 @@ impl<R: AsyncFn(&Identity) -> Result<(), Obstacle>> Restorer<'_, R> {
             ValueSource::Records { leaves, .. } => {
                 let is_missed =
                     |leaf: &&SavedLeaf| outcome != ValueOutcome::Deleted || !(leaf.is_trivial() || leaf.was_kept);
-                leaves
-                    .iter()
-                    .filter(is_missed)
-                    .filter(|leaf| self.is_wanted(leaf))
-                    .map(|leaf| leaf.at.clone())
-                    .collect()
+                let wanted = leaves.iter().filter(is_missed).filter(|leaf| self.is_wanted(leaf));
+                wanted.map(|leaf| leaf.at.clone()).collect()
             }
             // Of a deleted object that had nothing to lose, nothing is missed.
             ValueSource::Copy(copy) if copy.named.is_empty() && outcome == ValueOutcome::Deleted => Vec::new(),

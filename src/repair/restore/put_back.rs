@@ -7,16 +7,12 @@ use serde_json::{Value, json};
 use crate::api::{PRODUCT, Reason};
 use crate::cluster::Endpoint;
 use crate::model::loss::{self, Transform};
-use crate::model::migration::route::Route;
-use crate::model::object::Object;
-use crate::model::object::owners::{self, FieldManager};
-use crate::model::path::{self, MOST_PATHS};
-use crate::model::remedy::{self, Obstacle};
+use crate::model::object::owners;
 use crate::model::saved::location::PathStep;
 use crate::model::saved::put_back::SavedLeaf;
-use crate::model::schema::{ObjectView, Schema};
-use crate::model::server::reply::{ApiError, ErrorKind};
-use crate::model::text;
+use crate::model::{
+    ApiError, ErrorKind, FieldManager, MOST_PATHS, Object, ObjectView, Obstacle, Route, Schema, path, remedy, text,
+};
 
 pub enum WriteError {
     /// The object is no longer as it was read.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::api::Reason;
 use crate::migrate::save::{self, BackupContents};
-use crate::model::remedy::Obstacle;
+use crate::model::Obstacle;
 use crate::model::saved::Parsed;
 use crate::model::saved::copy::WholeCopy;
 

@@ -2,22 +2,12 @@ mod refusal;
 
 use std::collections::BTreeMap;
 
-use crate::check::code::Code;
-use crate::check::facts::{ApplyFacts, CrdFacts, Facts, NewCrd, Refusal};
-use crate::check::finding::{Finding, Judge};
-use crate::check::fix::Fix;
-use crate::check::options::CheckOptions;
-use crate::model::install::installer::Method;
-use crate::model::install::marks::ReleaseOwner;
+use crate::check::{ApplyFacts, CheckOptions, Code, CrdFacts, Facts, Finding, Fix, Judge, JudgeRule, NewCrd, Refusal};
+use crate::model::{Method, ReleaseOwner};
 use crate::release::ChartPart;
 
-pub const JUDGE: Judge = Judge {
-    code: Code::ApplyRejected,
-    question: "whether the API server accepts the CRD",
-    can_block: true,
-    needs_cluster: true,
-    find,
-};
+pub const JUDGE: Judge =
+    Judge::new(Code::ApplyRejected, "whether the API server accepts the CRD", JudgeRule::Release(find)).needs_cluster();
 
 fn find(facts: &Facts) -> Vec<Finding> {
     let mut findings: Vec<_> = facts.new_crds.iter().flat_map(|crd| creation(crd, &facts.options)).collect();

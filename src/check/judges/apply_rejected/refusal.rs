@@ -2,12 +2,10 @@
 
 use super::JUDGE;
 use crate::api::PRODUCT;
-use crate::check::facts::Refusal;
-use crate::check::finding::{Finding, Severity};
-use crate::check::fix::{Fix, Repair};
-use crate::model::crd::edit::{Edit, open_version};
-use crate::model::install::installer::Method;
+use crate::check::{Finding, Fix, Refusal, Repair, Severity};
+use crate::model::crd::edit::open_version;
 use crate::model::text::list;
+use crate::model::{Edit, Method};
 use crate::release::Origin;
 
 /// With no `methods`, the CRD is new. `is_deciding` says that the real install will meet this refusal.

@@ -2,20 +2,14 @@ mod unseen;
 mod webhook;
 
 pub use self::webhook::lost_in_conversion;
-use crate::check::code::Code;
-use crate::check::facts::{CrdFacts, Facts, Loss, Observation, PruneTime, Pruning};
-use crate::check::finding::{Evidence, Finding, Judge, Severity};
-use crate::check::fix::{Fix, FixCommand};
-use crate::model::path::MOST_PATHS;
+use crate::check::{
+    Code, CrdFacts, Evidence, Facts, Finding, Fix, FixCommand, Judge, JudgeRule, Loss, Observation, PruneTime, Pruning,
+    Severity,
+};
+use crate::model::MOST_PATHS;
 use crate::model::text::{list, shell_word};
 
-pub const JUDGE: Judge = Judge {
-    code: Code::DataLoss,
-    question: "whether objects would lose values",
-    can_block: true,
-    needs_cluster: false,
-    find: |facts| facts.each_crd(|crd| find(crd, facts)),
-};
+pub const JUDGE: Judge = Judge::new(Code::DataLoss, "whether objects would lose values", JudgeRule::EachCrd(find));
 
 fn find(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     if crd.objects.are_none() && facts.has_cluster() {
@@ -45,13 +39,9 @@ fn find(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
 /// For an unserved version that `storedVersions` does not list, a migration goes by each object's `managedFields`. It
 /// refuses none if they all have some, and none names that version.
 fn is_cleared_by_owners(crd: &CrdFacts, pruning: &Pruning) -> bool {
-    matches!(pruning.seen, Observation::Unserved)
-        && crd.doubt_about(&pruning.version).is_some()
-        && crd
-            .objects
-            .metadata
-            .as_ref()
-            .is_ok_and(|metadata| !metadata.has_untracked && !metadata.writes.contains_key(&pruning.version))
+    let Ok(metadata) = &crd.objects.metadata else { return false };
+    let is_unnamed = !metadata.has_untracked && !metadata.writes.contains_key(&pruning.version);
+    matches!(pruning.seen, Observation::Unserved) && crd.doubt_about(&pruning.version).is_some() && is_unnamed
 }
 
 /// The same objects show through each version, so all that was seen makes one finding, and one more for what is accepted.

@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::{JUDGE, preferred_is_narrower};
-use crate::check::facts::{CrdFacts, Facts, Observation, PruneTime, Pruning, StorageFix};
-use crate::check::finding::{Evidence, Finding, Severity};
-use crate::check::fix::{Fix, FixCommand, Repair};
 use crate::check::judges::phrases::{ADD_OBJECTS, aside};
-use crate::check::options::CheckOptions;
-use crate::model::crd::edit::Edit;
-use crate::model::path::MOST_PATHS;
+use crate::check::{
+    CheckOptions, CrdFacts, Evidence, Facts, Finding, Fix, FixCommand, Observation, PruneTime, Pruning, Repair,
+    Severity, StorageFix,
+};
 use crate::model::text::list;
+use crate::model::{Edit, MOST_PATHS};
 
 /// Where the objects cannot be read, all that the schema allows is at stake.
 pub fn findings(crd: &CrdFacts, prunings: &[&Pruning], facts: &Facts) -> Vec<Finding> {

@@ -4,13 +4,10 @@ use std::collections::BTreeSet;
 
 use super::{JUDGE, move_or_accept, save_accepted};
 use crate::api::{Reason, Report};
-use crate::check::facts::{CrdFacts, Gap, ObjectName, Objects, StorageFix};
-use crate::check::finding::{Evidence, Finding, Severity};
-use crate::check::fix::Fix;
 use crate::check::judges::phrases::release_in_between;
-use crate::model::path::MOST_PATHS;
-use crate::model::remedy::Obstacle;
+use crate::check::{CrdFacts, Evidence, Finding, Fix, Gap, ObjectName, Objects, Severity, StorageFix};
 use crate::model::text::list;
+use crate::model::{MOST_PATHS, Obstacle};
 
 pub fn findings(crd: &CrdFacts, migrates: bool) -> Vec<Finding> {
     let (from, to) = (&crd.now.storage_version, &crd.next.storage_version);

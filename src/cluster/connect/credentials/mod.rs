@@ -13,7 +13,7 @@ use kube::config::AuthInfo;
 use secrecy::ExposeSecret;
 
 use super::config::Settings;
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::model::{ApiError, ErrorKind};
 
 /// The kubelet replaces a service account's token well before it expires.
 const TOKEN_FILE_LASTS: SignedDuration = SignedDuration::from_mins(1);

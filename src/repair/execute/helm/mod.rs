@@ -12,10 +12,7 @@ use crate::cluster::Cluster;
 use crate::cluster::helm::{self, HelmRecord, Revision};
 use crate::convert::{ExactConversion, KnownCrd, Webhooks};
 use crate::migrate::save::Store;
-use crate::model::crd::edit::Edit;
-use crate::model::install::helm::HelmReleaseId;
-use crate::model::remedy::Obstacle;
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::model::{ApiError, Edit, ErrorKind, HelmReleaseId, Obstacle};
 use crate::repair::step::{Action, Step};
 
 const MOST_CONFLICTS: usize = 5;

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::cluster::{Cluster, Request};
+use crate::cluster::{Cluster, Endpoint};
 use crate::convert::{ExactConversion, Witnesses};
-use crate::model::crd::Crd;
-use crate::model::server::reply::{ApiError, ErrorKind};
+use crate::model::{ApiError, Crd, ErrorKind, Identity};
 
 /// How many other objects are read, for the sake of a hook, which has no live object of its own.
 const MOST_OTHERS: &str = "100";
@@ -28,9 +27,14 @@ pub async fn read(
         }
     }
     let mut witnesses = Witnesses::default();
-    for (name, manifests) in by_name {
-        let Some(new) = get(cluster, crd, to, name).await? else { continue };
-        let old = if crd.serves(from) { get(cluster, crd, from, name).await? } else { None };
+    for ((namespace, name), manifests) in by_name {
+        let id = Identity {
+            namespace: crd.is_namespaced.then(|| namespace.into()),
+            name: name.into(),
+            ..Identity::default()
+        };
+        let Some(new) = get(cluster, crd, to, &id).await? else { continue };
+        let old = if crd.serves(from) { get(cluster, crd, from, &id).await? } else { None };
         match old.filter(|old| is_same_state(old, &new)) {
             Some(old) => witnesses.add_own_views(&old, &new, conversion.known.definition.schema(to)),
             None => witnesses.add_installed(&manifests, &new),
@@ -51,22 +55,15 @@ fn is_same_state(a: &Value, b: &Value) -> bool {
     ["uid", "generation"].into_iter().all(|key| a["metadata"][key] == b["metadata"][key])
 }
 
-async fn get(
-    cluster: &Cluster,
-    crd: &Crd,
-    version: &str,
-    (namespace, name): (&str, &str),
-) -> Result<Option<Value>, ApiError> {
-    let scope = if crd.is_namespaced { vec!["namespaces", namespace] } else { Vec::new() };
-    let path = ["apis", &crd.group, version].into_iter().chain(scope).chain([&crd.names.plural, name]);
-    match cluster.send(&Request::get(path)).await {
+async fn get(cluster: &Cluster, crd: &Crd, version: &str, id: &Identity) -> Result<Option<Value>, ApiError> {
+    match cluster.send(&Endpoint::custom(cluster, crd, version).object(id, false)).await {
         Err(ApiError { kind: ErrorKind::NotFound(_), .. }) => Ok(None),
         reply => reply?.json().map(Some),
     }
 }
 
 async fn list(cluster: &Cluster, crd: &Crd, version: &str) -> Result<Vec<Value>, ApiError> {
-    let request = Request::get(["apis", &crd.group, version, &crd.names.plural]).query("limit", MOST_OTHERS);
+    let request = Endpoint::custom(cluster, crd, version).list().query("limit", MOST_OTHERS);
     let page: Value = cluster.send(&request).await?.json()?;
     Ok(page["items"].as_array().cloned().unwrap_or_default())
 }
