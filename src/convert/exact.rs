@@ -61,7 +61,7 @@ pub enum Validity {
 }
 
 impl ExactConversion<'_> {
-    /// Whether the schemas tell the whole story. A version that is gone may have had a webhook.
+    /// Whether the two schemas alone decide the conversion. A version that is gone may have had a webhook.
     pub fn is_told_by_schemas(&self) -> bool {
         self.known.webhook.is_none() && !self.is_old_version_gone()
     }
@@ -137,7 +137,7 @@ impl ExactConversion<'_> {
         })
     }
 
-    /// The paths that the old version's defaults fill by way of the webhook, and that `converted` leaves otherwise.
+    /// The paths that the old version's defaults fill through the webhook, and at which `converted` differs.
     async fn converted_defaults(
         &self,
         before: &Value,

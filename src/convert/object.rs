@@ -83,7 +83,7 @@ impl VersionChange<'_> {
             Answer::Converted(converted) => converted,
             Answer::Refused(problem) => return Err(problem),
         };
-        // A webhook may well refuse one of these. Then there is only less to tell its additions by.
+        // A webhook may refuse a variant. That only leaves less evidence of which values it adds by itself.
         let vary = async |variant: &Value| -> Result<Option<Value>, Problem> {
             if *variant == defaulted {
                 return Ok(None);

@@ -8,15 +8,15 @@ use crate::model::loss::respell::is_same_value;
 use crate::model::path;
 use crate::model::schema::Schema;
 
-/// A webhook's answers about one object. They tell what follows from the author's values, and what comes back anyway.
+/// A webhook's answers for variants of one object. They separate the author's values from those it always adds.
 pub struct Answers {
     /// For the object with its old version's defaults, as the API server would send it.
     pub converted: Value,
     /// For the object as it was written.
     pub without_defaults: Option<Value>,
-    /// For an object with an empty `spec`.
+    /// The answer for an object with an empty `spec`.
     pub of_nothing: Option<Value>,
-    /// For what `without_zeros` makes of the object. It shows where the author's zeros went, among Go's own.
+    /// The answer for the object after `without_zeros`. It distinguishes the author's zeros from those that Go adds.
     pub without_zeros: Option<Value>,
 }
 
@@ -44,7 +44,7 @@ pub fn trim(written: &Value, answers: &Answers, schema: &Schema, keep: KeepLevel
     if let Some(fields) = converted.as_object_mut() {
         fields.retain(|key, _| key != "metadata" && (key != "status" || written.get(key).is_some()));
     }
-    // What is kept in any case accounts for moved values first. Those left over may equal a default, and stay even so.
+    // A first run finds what is always kept. Moved values that it misses are kept even if they equal a default.
     let mut trimmer = Trimmer { keep, moved: HashMap::new() };
     let certain = trimmer.node(&converted, root).unwrap_or_default();
     for (key, value) in written.as_object().into_iter().flatten().filter(|(key, _)| *key != "metadata") {
@@ -119,14 +119,14 @@ impl Trimmer {
     fn map(&mut self, fields: &Map<String, Value>, at: ValuesAtPath) -> Option<Value> {
         let mut kept: Map<String, Value> =
             fields.iter().filter_map(|(key, field)| Some((key.clone(), self.node(field, at.field(key))?))).collect();
-        // Go leaves a zero out, but the author's may stand against a default.
+        // Go omits zeros, but a zero that the author wrote may override a default, so it is put back.
         for (key, written) in at.written.and_then(Value::as_object).into_iter().flatten() {
             let has_moved = non_zero(written).is_some() && at.field(key).without_zeros == Some(None);
             if !fields.contains_key(key) && is_zero(written) && at.schema.field(key).is_some() && !has_moved {
                 kept.insert(key.clone(), written.clone());
             }
         }
-        // The same goes for one that has moved here: only the answer without zeros shows it.
+        // A zero that moved to this path is put back too. Only the answer without zeros shows where it went.
         for (key, probe) in at.without_zeros.flatten().and_then(Value::as_object).into_iter().flatten() {
             let zero =
                 [false.into(), 0.into(), "".into()].into_iter().find(|zero| non_zero(zero).as_ref() == Some(probe));

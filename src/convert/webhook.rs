@@ -59,7 +59,7 @@ impl Webhook {
     }
 }
 
-/// What one call came to, if the webhook was reached.
+/// The result of one call that reached the webhook.
 pub enum Answer {
     Converted(Value),
     Refused(Problem),

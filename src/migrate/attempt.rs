@@ -1,4 +1,4 @@
-//! One try at one object: rehearse, compare, save, write.
+//! One attempt to rewrite one object: dry-run, compare, save values, write.
 
 use super::compare::{self, Compared};
 use super::rewrite::{AttemptError, AttemptResult, ObjectRewrite, RewriteScope, Rewriter};
@@ -42,16 +42,16 @@ impl ObjectRewrite<'_> {
         }
     }
 
-    /// Every write passes through here, so none goes unrehearsed, and none comes before the check for loss.
+    /// Sends one write. Every write goes through here, so none skips the dry run or precedes the check for loss.
     async fn take(&mut self, step: WriteStep, object: &mut Object, plan: &WritePlan) -> AttemptResult<()> {
         let change = plan.change(step);
-        // Admission goes first, or its changes would show in the comparison as the conversion's.
+        // Admission is dry-run first, or the comparison would blame its changes on the conversion.
         let rehearsed = match self.rehearse(object, change, plan).await {
             Err(blocked @ AttemptError::Blocked(_)) => return Err(blocked),
             other => other,
         };
         if step == WriteStep::First {
-            // A failed check must not look like a refused write, which another write would follow.
+            // A failed check must not be mistaken for a refused write, which would trigger the fallback write.
             self.check_and_save(object).await.map_err(|error| match error {
                 AttemptError::Api(error) => AttemptError::CheckFailed(error),
                 other => other,
@@ -111,7 +111,7 @@ impl ObjectRewrite<'_> {
         ObjectView { value: &object.value, schema: schema.unwrap_or(Schema::any()) }
     }
 
-    /// Dry-runs the very write that is to be sent, if that can find something, and returns what it would leave.
+    /// Dry-runs the exact write that will be sent, if that can reveal a problem, and returns the resulting object.
     async fn rehearse(
         &mut self,
         object: &Object,
@@ -158,14 +158,14 @@ impl ObjectRewrite<'_> {
                     .await?
             }
         };
-        // In a dry run, the apply that would spare the generation has not happened.
+        // In a dry run, the earlier apply, which keeps the generation from rising, was not stored.
         let follows_dry_apply = dry_run && self.is_encoded;
         self.is_encoded = true;
         if after.generation > object.generation && !follows_dry_apply {
             self.notes.add(Reason::GenerationRaised, ["a default or a webhook adds a field".to_owned()]);
         }
         if self.rewriter.route.is_some() && owners::were_wiped(change.owners.unwrap_or(&object.owners), &after.owners) {
-            // For a cause that nothing foretold. Sent as they were, the entries ask no conversion and no room of the server.
+            // The wipe was not predicted. Sending the old entries back needs no conversion and no extra space.
             let restore = ObjectWrite { write: WriteMethod::Patch, on_status: false, owners: Some(&object.owners) };
             let restored = self
                 .rewriter

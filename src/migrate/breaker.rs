@@ -6,9 +6,9 @@ use crate::api::Reason;
 use crate::model::object::Identity;
 use crate::model::remedy::Obstacle;
 
-/// This many failures in a row, of a kind that says nothing about the object, are taken to be shared.
+/// After this many failures in a row that are not specific to an object, the cause counts as shared.
 const SHARED_AFTER: u32 = 20;
-/// A webhook may be scoped to some namespaces, so this many get a try before the failure is taken to be everyone's.
+/// A webhook may cover only some namespaces, so this many are tried before a failure counts as cluster-wide.
 const NAMESPACES_TRIED: usize = 5;
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ impl CircuitBreaker {
         matches!(reason, Reason::AdmissionUnavailable | Reason::RequestFailed | Reason::ConversionFailed)
     }
 
-    /// While this holds, one object at a time is enough to learn whether the next namespace fares better.
+    /// While the breaker is tripped, the pass sends one object at a time, to test the next namespace.
     pub fn is_tripped(&self) -> bool {
         self.streak >= SHARED_AFTER
     }
@@ -35,7 +35,7 @@ impl CircuitBreaker {
         (self.streak, self.given_up_in_a_row, self.has_succeeded) = (0, 0, true);
     }
 
-    /// An error ends the pass.
+    /// Records one object's failure. Returns an error if the pass must end.
     pub fn failed(&mut self, id: &Identity, obstacle: &Obstacle) -> Result<(), Obstacle> {
         let reason = match obstacle.reason {
             Reason::AdmissionUnavailable => Reason::AdmissionUnavailable,
@@ -58,7 +58,7 @@ impl CircuitBreaker {
         Ok(())
     }
 
-    /// The object, if it is in a namespace whose remaining objects count as failed without being tried.
+    /// The object's identity if its namespace was given up on, so that it counts as failed without a request.
     pub fn spares(&self, json: &str) -> Option<Identity> {
         self.given_up.first()?;
         Identity::of(json)
@@ -66,7 +66,7 @@ impl CircuitBreaker {
             .filter(|id| id.namespace.as_ref().is_some_and(|namespace| self.given_up.contains(namespace)))
     }
 
-    /// At the end of a pass: an error if the failure turned out to be everyone's.
+    /// Called at the end of a pass. Returns the shared failure as an error if no object has succeeded.
     pub fn conclude(&mut self) -> Result<(), Obstacle> {
         match self.cause.take() {
             Some(cause) if !self.has_succeeded => Err(cause),

@@ -35,11 +35,11 @@ pub struct Compared {
 /// What could be learned about the loss from one old version.
 enum LossCheck {
     Checked(Differences),
-    /// The way back failed with this error, so only the two versions' views were compared.
+    /// The round trip failed with this error, so only the two versions' views were compared.
     CheckedOneWay(Differences, ApiError),
-    /// The way back failed with this error, and the storage version has no view to compare.
+    /// The round trip failed with this error, and the storage version has no view to compare.
     Unchecked(ApiError),
-    /// Values have vanished, but the webhook may make them again on a way back that cannot be tried yet.
+    /// Values are missing, but the webhook may restore them in a round trip, which cannot be tried yet.
     Undecided(Differences),
 }
 
@@ -48,7 +48,7 @@ pub struct Comparison<'a> {
     pub route: &'a Route,
     pub options: &'a Options,
     pub saver: &'a Saver<'a>,
-    /// As the version that is written through shows it.
+    /// The object, as read through the version that the migration writes.
     pub object: &'a Object,
     pub may_mutate: bool,
 }
@@ -200,7 +200,7 @@ impl Comparison<'_> {
         match check {
             LossCheck::Checked(found) => judge(found, Reason::DataLoss, accepted, notes),
             LossCheck::CheckedOneWay(found, error) => judge(found, Reason::DataLoss, accepted, notes).map_err(|loss| {
-                // Once the refusal is lifted, the way back may yet show that the values are kept.
+                // Once the refusal is lifted, the round trip may still show that the values are kept.
                 let reason = match error.kind {
                     ErrorKind::Denied => Reason::AdmissionDenied,
                     _ => Reason::DataLoss,
@@ -225,7 +225,7 @@ impl Comparison<'_> {
         }
     }
 
-    /// Finds out what has become of the values that an earlier look found at risk, and that `current` no longer lists.
+    /// Finds out what became of the values that an earlier comparison found at risk, and `current` no longer lists.
     async fn follow_up(
         &self,
         current: &[SavedObject],

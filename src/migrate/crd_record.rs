@@ -1,5 +1,5 @@
-//! Writes our record on a CRD where no trim carries it. A missing record costs only a repeated look, so this never
-//! fails a migration.
+//! Writes our record on a CRD when there is no trim request to include it in. A missing record only causes another
+//! scan, so a failure here never fails a migration.
 
 use std::time::Duration;
 

@@ -33,13 +33,13 @@ impl<'a, R> Fenced<'a, R> {
 
 pub enum ServersState {
     Current,
-    /// This one has not seen the storage version.
+    /// The named API server has not seen the storage version.
     Stale(String),
-    /// None is known to be stale, but not all can be told to be current.
+    /// No server is known to be stale, but not all are confirmed to be current.
     Unknown,
 }
 
-/// By a sample that began no earlier than `since`.
+/// Whether the API servers have seen the storage version, by a sample that began no earlier than `since`.
 pub async fn survey(snapshot: &CrdSnapshot<'_>, since: Instant) -> Result<ServersState, Obstacle> {
     let crd = &snapshot.crd;
     let version = crd.served().next().ok_or_else(remedy::no_served_version)?;
@@ -54,7 +54,7 @@ pub async fn survey(snapshot: &CrdSnapshot<'_>, since: Instant) -> Result<Server
     Ok(verdict)
 }
 
-/// `is_recent` says that the CRD's date is not to be trusted, as something is known to have happened since.
+/// Waits at the fence. `is_recent` says that the CRD has changed since the time in its `managedFields`.
 pub async fn raise<'a, 'e>(
     snapshot: &'a CrdSnapshot<'e>,
     options: &Options,
@@ -128,9 +128,9 @@ pub async fn raise_for_built_in<'a>(
 
 async fn wait_for_server(server: &str, what: &str, poll: &mut Duration, progress: &Reporter) {
     progress.send_modify(|progress| {
-        // That server may have undone any of the earlier work.
+        // A stale server may have stored already migrated objects at the old version again.
         progress.checkpoint = None;
-        // A moment's lag is normal, and no news.
+        // A short lag is normal, so the first poll does not report it.
         if *poll > FIRST_POLL {
             progress.report.enter(
                 Phase::Waiting,

@@ -28,7 +28,7 @@ pub async fn each_object(
     each_readable_page(cluster, endpoints, visit_all).await
 }
 
-/// The same, a page at a time.
+/// Like [`each_object`], but passes on a page at a time.
 pub async fn each_readable_page(
     cluster: &Cluster,
     endpoints: &[Endpoint],

@@ -23,8 +23,8 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 impl Engine {
-    /// From the moment that storage moves, any client's write prunes. So the values are saved while the fence waits, and
-    /// that is tried until it works, as a conversion webhook may still be coming up.
+    /// Once the storage version changes, any client's write prunes. So values are saved during the wait at the fence.
+    /// That is retried until it works, as a conversion webhook may still be starting.
     pub(super) async fn save_while_waiting(
         &self,
         snapshot: &CrdSnapshot<'_>,
@@ -61,8 +61,8 @@ impl Engine {
         std::future::pending().await
     }
 
-    /// What would be lost once storage has moved to the served version `to`, as far as the two versions' views tell. Unless
-    /// this is a dry run, the values at stake are saved. It fails unless every object could be compared.
+    /// What would be lost once the served version `to` is the storage version, judged by the two versions' views.
+    /// Unless this is a dry run, the values at risk are saved. Fails unless every object could be compared.
     pub async fn look_before_move(
         &self,
         definition: Definition,
@@ -92,8 +92,8 @@ impl Engine {
 }
 
 impl Rewriter<'_> {
-    /// Leaves each result with its object. Returns whether all have one. Those that have none are compared by themselves
-    /// when their turn comes, and any failure is then their own.
+    /// Stores each comparison in its `Listed`, and returns whether all have one. An object without one is compared
+    /// alone when it is rewritten, and a failure then affects only that object.
     pub async fn compare_page(&self, objects: &mut [Listed], may_mutate: bool) -> Result<bool, Obstacle> {
         let mut results: Vec<Option<Compared>> = Vec::new();
         let compare = async |listed: &Listed| {

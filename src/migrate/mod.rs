@@ -83,7 +83,7 @@ pub struct Options {
     /// We have just edited the CRD, so the times in its `managedFields` are not to be trusted.
     pub after_own_edit: bool,
     pub resume: Option<Checkpoint>,
-    /// Storage has moved only until a dry run has answered, so the first object that is refused ends it.
+    /// The storage version was changed on trial, for this dry run. The first refused object ends the run.
     pub is_trial: bool,
 }
 
@@ -109,17 +109,17 @@ pub struct Progress {
     pub report: Report,
     /// When the present wait ends, if that is known.
     pub until: Option<Instant>,
-    /// The objects of this pass that are dealt with, and how many there are, if the server tells.
+    /// How many objects this pass has handled, and the total if the server reports one.
     pub seen: u64,
     pub total: Option<u64>,
-    /// Its `generation` is the caller's to fill in.
+    /// The caller fills in the checkpoint's `generation`.
     pub checkpoint: Option<Checkpoint>,
     /// The work that was really done: it only grows, and leaves out dry runs and what a checkpoint skipped.
     pub done: Counts,
     pub trims: u64,
     /// The values that were first found to be lost to another client's write. It only grows.
     pub values_lost: u64,
-    /// Who wrote the old versions, as the objects told before they were relabelled.
+    /// The field managers that wrote the old versions, from `managedFields` before they were relabelled.
     pub writers: Writers,
 }
 

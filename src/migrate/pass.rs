@@ -22,7 +22,7 @@ use crate::model::remedy::{self, Obstacle};
 use crate::model::target::{BuiltIn, Target};
 use crate::model::text;
 
-/// The most that a restarted controller does twice, as a checkpoint moves by whole pages.
+/// A checkpoint advances by whole pages, so a restarted controller repeats at most this many objects.
 const PAGE_ITEMS: usize = 200;
 /// How often the rules of mutating admission are read again.
 const RULES_AGE: Duration = Duration::from_secs(10);
@@ -74,7 +74,7 @@ pub struct Pass<'a> {
     route: Option<&'a Route>,
     options: &'a Options,
     progress: &'a Reporter,
-    /// What to list through: the first if possible.
+    /// The endpoints to list through, in order of preference.
     listable: Vec<Endpoint>,
     resource: (&'a str, &'a str),
 }
@@ -141,7 +141,7 @@ impl<'a> Pass<'a> {
         if let Some(checkpoint) = resume {
             let had_failures = checkpoint.objects.failed > 0;
             match self.sweep(RewriteScope::Everything, Some(checkpoint)).await {
-                // The failures behind the checkpoint are only a number. Or its token is no good, as after an etcd restore.
+                // Start over: a checkpoint only counts its failures, and an etcd restore can void its token.
                 Ok(_) if had_failures => {}
                 Err(obstacle) if obstacle.reason == Reason::RequestFailed => {}
                 ending => return ending,
@@ -192,7 +192,7 @@ impl<'a> Pass<'a> {
         Rewriter::new(self.engine, &self.target, self.route, self.options, self.progress, scope)
     }
 
-    /// Puts the warnings so far into the report, and where values are saved.
+    /// Adds the warnings so far to the report, including where values are saved.
     fn tell(&self, tally: &Tally, report: &mut Report) {
         let (cluster, store) = (&self.engine.cluster, &self.options.store);
         let restore = store.restore_command(cluster, &self.target);
@@ -245,7 +245,7 @@ impl<'a> Pass<'a> {
             let may_mutate = self.may_mutate(&batch, rules_age).await;
             rules_age = RULES_AGE;
             if !views.is_empty() {
-                // If the page cannot be saved, each object that needs saving says so for itself.
+                // If saving the page fails, each object that has values to save reports that failure itself.
                 let _ = rewriter.compare_page(&mut batch.objects, may_mutate).await;
             }
             room.send((batch, may_mutate));
@@ -269,7 +269,7 @@ impl<'a> Pass<'a> {
         loop {
             let width = match (breaker.is_tripped(), has_answer) {
                 (true, _) => 1,
-                // Its writes may all hang, so it takes only its share of the requests in flight until one has not.
+                // All writes may hang, so until one is answered this pass uses only its share of the concurrency.
                 (false, false) => concurrency.div_ceil(self.engine.scan_slots.running().max(1)),
                 (false, true) => concurrency,
             };
@@ -338,7 +338,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// A failure that all objects share is the resource's, and no list of objects adds to that.
+    /// A failure that all objects share is reported once for the resource, without a list of objects.
     fn report_once(&self) {
         self.progress.send_modify(|progress| {
             progress.report.failures.retain(|failure| !CircuitBreaker::may_be_shared(failure.reason))

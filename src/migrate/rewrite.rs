@@ -31,7 +31,7 @@ pub enum RewriteScope {
 pub enum AttemptError {
     /// Someone else wrote the object.
     Changed,
-    /// A write, or its rehearsal, failed.
+    /// A write, or its dry run, failed.
     Api(ApiError),
     /// A request of the check for loss failed.
     CheckFailed(ApiError),
@@ -47,7 +47,7 @@ pub type AttemptResult<T> = Result<T, AttemptError>;
 impl From<ApiError> for AttemptError {
     fn from(error: ApiError) -> Self {
         match error.kind {
-            // What a 404 means, only a GET of the main resource tells.
+            // A 404 has several causes, so the object is read again from the main resource to find out which.
             ErrorKind::Conflict | ErrorKind::NotFound(_) => Self::Changed,
             _ => Self::Api(error),
         }
@@ -73,7 +73,7 @@ pub struct Rewriter<'a> {
     saver: Saver<'a>,
 }
 
-/// One object on its way.
+/// The state of one object's rewrite.
 pub struct ObjectRewrite<'a> {
     pub rewriter: &'a Rewriter<'a>,
     pub may_mutate: bool,
@@ -135,7 +135,7 @@ impl<'a> Rewriter<'a> {
         saved
     }
 
-    /// An error ends the pass.
+    /// Rewrites one object. An error ends the whole pass.
     pub async fn rewrite(&self, listed: Listed, may_mutate: bool) -> Result<(Identity, Verdict, Notes), Obstacle> {
         let Listed { json, is_as_asked, views, compared } = listed;
         let weight = u32::try_from(json.get().len()).unwrap_or(u32::MAX).min(BYTES_IN_FLIGHT);
@@ -172,7 +172,7 @@ impl<'a> Rewriter<'a> {
                     progress.writers.add(owner.version(), &owner.manager, time);
                 }
             }
-            // Nobody waits for this.
+            // No subscriber needs to be woken for this change.
             false
         });
     }
@@ -239,8 +239,8 @@ impl ObjectRewrite<'_> {
             AttemptError::Harmed(obstacle) => return Ok(Verdict::Failed(obstacle)),
             AttemptError::Halted(obstacle) => return Err(obstacle),
         };
-        // With only owners to repair, a refusal harms nothing. Loss does, and an outage is worth another try.
-        // A refused check for loss is known by the paths that it could not clear.
+        // If only owners needed repair, a refusal is no failure. Loss is one, and so is an outage, for a retry. A
+        // denial that has paths comes from the check for loss, which could not clear those paths.
         let is_loss = matches!(obstacle.reason, Reason::DataLoss | Reason::LossUnchecked | Reason::BackupFailed)
             || (obstacle.reason == Reason::AdmissionDenied && !obstacle.paths.is_empty());
         let is_refusal = !is_loss && !is_unchecked && !CircuitBreaker::may_be_shared(obstacle.reason);

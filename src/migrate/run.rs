@@ -78,7 +78,7 @@ impl Engine {
             };
             match ending {
                 Ok(stale) => return (Ok(stale), Some(snapshot.crd.revision())),
-                // A change of the CRD makes requests fail before the watch tells of it.
+                // After a CRD changes, requests can fail before the watch reports the change.
                 Err(AttemptEnd::Blocked(obstacle))
                     if obstacle.reason.is_access() || !matches!(snapshot.confirm().await, Err(AttemptEnd::Restart)) =>
                 {
@@ -166,7 +166,7 @@ impl Engine {
         Ok(summary.stale)
     }
 
-    /// A client that still writes a version to retire puts its label back behind the cursor.
+    /// Rescans `managedFields`, as a client may have written a retired version to an object that the pass had done.
     async fn look_again(&self, crd: &Crd, options: &Options, summary: &mut PassSummary) -> Result<(), Obstacle> {
         if !options.retire.is_empty() && !options.dry_run && summary.objects.migrated > 0 {
             (summary.stale, _) = self.stale_objects(crd, &options.retire).await?;
@@ -181,7 +181,7 @@ impl Engine {
         }
     }
 
-    /// For a pass that has not ended clean. Until it has written an object, the objects still tell who wrote them.
+    /// Records the old versions' writers for an unfinished pass. Until its first write, the objects still show them.
     async fn remember_writers(&self, name: &str, progress: &Reporter) {
         let (written, writers) = (progress.borrow().done.migrated, progress.borrow().writers.clone());
         if written > 0

@@ -60,7 +60,7 @@ pub async fn batch(pager: &mut Pager, endpoints: &[Endpoint], views: &[Endpoint]
     for view in views {
         match pager.peek_beside(&page, &view.list()).await {
             Ok(page) => others.push((view.version(), by_revision(page))),
-            // Each object is then asked for by itself.
+            // The object's view is then fetched with a GET of its own.
             Err(error) if error.is_conversion() => {}
             Err(error) => return Err(error),
         }

@@ -6,9 +6,9 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
 const AT_ONCE: usize = 16;
-/// A scan that gets no further for this long, as behind a webhook that hangs, gives its turn to the next.
+/// A scan that makes no progress for this long, as behind a webhook that hangs, gives up its slot.
 const STALLED_AFTER: Duration = Duration::from_secs(1);
-/// Each of those still holds its pages, so their number is limited too.
+/// A stalled scan still holds its pages in memory, so the number of stalled scans is limited too.
 const MOST_STALLED: usize = 112;
 
 pub struct ScanSlots {
@@ -30,7 +30,7 @@ impl ScanSlots {
         Self { active: Semaphore::new(AT_ONCE), stalled: Semaphore::new(MOST_STALLED), running: watch::Sender::new(0) }
     }
 
-    /// Runs a scan when its turn comes. `objects_seen` tells whether it is getting anywhere.
+    /// Runs a scan once a slot is free. `objects_seen` is polled to detect that the scan has stalled.
     pub async fn run<T>(&self, objects_seen: impl Fn() -> u64, scan: impl Future<Output = T>) -> T {
         let turn = self.active.acquire().await;
         self.running.send_modify(|running| *running += 1);

@@ -22,7 +22,7 @@ pub struct CrdSnapshot<'a> {
 }
 
 impl<'a> CrdSnapshot<'a> {
-    /// As the watch last showed it, which costs no request. Should that be behind, [`CrdSnapshot::confirm`] tells.
+    /// A snapshot from the watch, which costs no request. [`CrdSnapshot::confirm`] detects if it was out of date.
     pub fn as_watched(engine: &'a Engine, name: &str) -> Option<Self> {
         let seen = engine.catalog.get(name)?;
         engine.catalog.is_live().then(|| Self { engine, crd: Crd::clone(&seen.crd) })
@@ -73,7 +73,7 @@ impl<'a> CrdSnapshot<'a> {
         if crd.uid != noted.uid || crd.encoding != noted.encoding || !stores_no_more || is_newly_doubted {
             return Err(AttemptEnd::Restart);
         }
-        // Only the watch can tell two new CA bundles from a flip and a flip back.
+        // Two generations may be two new CA bundles, or a storage change and its reversal. Only the watch knows.
         if crd.generation > noted.generation + 1 {
             let catalog = &self.engine.catalog;
             timeout(WATCH_LAG, catalog.until_generation(&crd.name, |seen| self.has_reached(seen, crd.generation)))

@@ -12,7 +12,7 @@ use crate::model::text;
 const MOST_FAILURES: usize = 1000;
 const MOST_DETAILS: usize = 20;
 
-/// What is worth telling about one object. Each detail is a path, a manager or a cause, never a value.
+/// What to report about one object. Each detail is a path, a manager or a cause, never a value.
 #[derive(Default)]
 pub struct Notes {
     details: Vec<(Reason, String)>,
@@ -108,8 +108,8 @@ impl Tally {
                 details: BTreeSet::new(),
             });
             topic.objects += u64::from(counted.insert(reason));
-            // One more than is shown, so that the list can tell that it is not complete.
-            // A cause names its object, so every one would look new.
+            // One more detail is kept than is shown, so that the list can say that it is incomplete. A `StaleOwners`
+            // cause names its object and so is always distinct. Only one is kept.
             if topic.details.len() <= if reason == Reason::StaleOwners { 0 } else { MOST_DETAILS } {
                 topic.details.insert(text::clip(&detail, 700));
             }

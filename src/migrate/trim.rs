@@ -1,4 +1,4 @@
-//! Shortens `status.storedVersions`. The API server takes our word for it, so everything is checked once more.
+//! Shortens `status.storedVersions`. The API server does not verify the new list, so we check everything again.
 
 use std::time::Duration;
 
@@ -47,7 +47,7 @@ pub async fn trim(
             conditions: record::updated_conditions(&fresh, PassResult::AllRewritten, writers, now),
         };
         let request = crds::set_status(&fresh, &change).dry_run(proof.is_dry_run());
-        // After a conflict it skips the queue, as time spent there is time for someone else to touch the CRD.
+        // A retry after a conflict is not paced, as any delay lets another client change the CRD again.
         match cluster.send(&if is_first_try { request } else { request.unpaced() }).await {
             Ok(_) => return Ok(fresh.needs_trim() && !proof.is_dry_run()),
             Err(error) if !matches!(error.kind, ErrorKind::Conflict | ErrorKind::NotFound(_)) => {

@@ -24,7 +24,7 @@ pub struct Release {
     pub objects: Vec<Document>,
     /// The charts that `helm template` rendered it from. With one, the input is the whole release.
     pub charts: BTreeSet<String>,
-    /// Whether it is a user's question about versions, rather than documents.
+    /// Whether this stands for `--retire` on live CRDs, rather than for documents to install.
     pub is_retirement: bool,
 }
 
@@ -255,7 +255,7 @@ fn parse(json: &str) -> Value {
     serde_json::from_str(json).unwrap_or_default()
 }
 
-/// What `kubectl get -o yaml` leaves in a file, and that would only make a dry run fail.
+/// Removes the server-set fields that `kubectl get -o yaml` leaves in a file, which would fail a dry run.
 fn forget_server_state(document: &mut Value) {
     let mut remove = |pointer, keys: &[&str]| {
         document

@@ -61,7 +61,7 @@ pub struct InputUsage {
 }
 
 impl InputUsage {
-    /// How many bytes to ask of the next source: one more than may come, so that too much shows.
+    /// How many bytes to read from the next source: one more than is allowed, so that excess is detected.
     pub fn bytes_to_read(&self) -> usize {
         MOST_INPUT_BYTES.saturating_sub(self.input_bytes) + 1
     }

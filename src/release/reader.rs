@@ -76,8 +76,8 @@ struct Reader<'a> {
     used: &'a mut InputUsage,
     found: &'a mut LocatedDocuments,
     anchors: HashMap<usize, Value>,
-    /// Of the object that is being read. Past the limit it is read on but not kept, since it may yet turn out to be a
-    /// `List`, or no Kubernetes object at all.
+    /// The size of the object that is being read. Past the limit, it is still read but not kept, since it may prove to
+    /// be a `List`, or no Kubernetes object at all.
     size: Size,
     /// Whether its kind has shown it to be one Kubernetes object, so that it can be refused at the limit.
     is_single: bool,
@@ -206,7 +206,7 @@ impl<'a> Reader<'a> {
             _ => return Err(self.fault(span.start, YamlProblem::Unfinished)),
         };
         if let Some(anchor) = anchor {
-            // An alias must not pass on what was cut short.
+            // A value that was truncated at the size limit must not be copied by an alias.
             if self.is_too_large() {
                 return Err(self.fault(span.start, YamlProblem::ObjectTooLarge));
             }

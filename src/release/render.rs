@@ -105,7 +105,7 @@ fn capture(mut command: Command, input: Option<String>, most: usize) -> io::Resu
     let stdin = if input.is_some() { Stdio::piped() } else { Stdio::inherit() };
     let mut child = command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     if let Some((mut stdin, input)) = child.stdin.take().zip(input) {
-        // A program that leaves its input unread has failed, and says why.
+        // A write error is ignored: a program that does not read its input has failed, and reports why.
         thread::spawn(move || stdin.write_all(input.as_bytes()));
     }
     let (Some(stdout), Some(mut stderr)) = (child.stdout.take(), child.stderr.take()) else {

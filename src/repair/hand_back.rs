@@ -41,7 +41,7 @@ pub fn hand_back(
             });
             owners.len() - 1
         });
-        // The time dates the change of the storage version for every later fence.
+        // Later fences read this time as the time when the storage version changed.
         owners[index].time = now;
         owners::unite(&mut owners[index].fields, fields);
     }

@@ -20,7 +20,7 @@ pub enum NoPlan {
     UnreadableEdit { resource: String },
     /// A step could lose values: that is known and ignored, or could not be checked.
     MayLose { resource: String },
-    /// The values at stake cannot be read, as this version is not served.
+    /// The values at risk cannot be read, as this version is not served.
     CannotBackUp { resource: String, version: String },
 }
 
@@ -46,7 +46,7 @@ pub fn plan(facts: &Facts, findings: &[Finding], options: RepairOptions) -> Resu
     if let Some(finding) = findings.iter().find(|finding| finding.code == Code::UnreadableEdit) {
         return Err(NoPlan::UnreadableEdit { resource: finding.resource.clone() });
     }
-    // An unknown stops no step, as the steps may be what answers it. The check that follows them tells.
+    // An unknown finding stops no step, as the steps may resolve it. The check after the steps judges it again.
     let stops = |finding: &&Finding| finding.is_blocker() && !finding.is_ignored && finding.repair.is_none();
     if let Some(blocker) = findings.iter().find(stops) {
         return Err(NoPlan::Blocked { code: blocker.code, resource: blocker.resource.clone() });
@@ -73,7 +73,7 @@ pub fn plan(facts: &Facts, findings: &[Finding], options: RepairOptions) -> Resu
     Ok(steps)
 }
 
-/// What the findings of one CRD ask for between them.
+/// The combined repairs that the findings of one CRD need.
 #[derive(Default)]
 struct Needs {
     /// The versions to migrate off, if there is a migration.
@@ -203,7 +203,7 @@ fn backup(crd: &CrdFacts, findings: &[&Finding], moves_storage: bool) -> Result<
     Ok(is_needed.then(|| Action::BackUp { versions: crd.full_views.clone() }))
 }
 
-/// Our own edits leave a record. Edits by hand leave only kubectl's ownership, which troubles only a server-side apply.
+/// Whether a hand-back is needed. Our edits leave a record. Edits by hand matter only to a server-side apply.
 fn leaves_trace(installer: Option<&Installer>, options: RepairOptions) -> bool {
     options.may_edit_crds || installer.is_some_and(|installer| installer.operation == Operation::Apply)
 }

@@ -74,7 +74,7 @@ pub async fn prepare(
     let permitted = step::permitted(&steps, repair.may_edit_crds);
     let not_allowed = (permitted.len() < steps.len()).then_some(StopReason::CrdChangesNotAllowed);
 
-    // A migration that is blocked harms nothing, and holds up no other. But no CRD is edited for a release that is.
+    // A blocked migration is harmless and stops no other. But CRDs are edited only after a dry run has passed.
     if options.dry_run || permitted.iter().any(Step::precedes_migration) {
         let Executed { reports, failure, .. } = executor.dry_run(&permitted).await?;
         let refusal =

@@ -1,4 +1,4 @@
-//! What a repair tells the user, and what it asks.
+//! How a repair shows progress to the user and asks for confirmation.
 
 use super::step::Step;
 use crate::api::{Report, SavedValues};
@@ -19,7 +19,7 @@ pub trait Prompt {
     /// Shows the progress of migrations, until this future is dropped.
     async fn show_progress(&self, reporters: &[Reporter]) -> std::convert::Infallible;
 
-    /// Tells of a step as it is taken.
+    /// Reports a step as it is taken.
     fn announce(&self, step: &Step);
 
     /// Tells where values of this CRD have been saved, ahead of any migration.

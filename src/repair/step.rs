@@ -68,7 +68,7 @@ pub enum ValuesAtRisk {
     Pruned { version: String, schema: Arc<Schema> },
     /// What the conversion webhook does not carry over to this served version.
     Converted { to: String },
-    /// All that this version shows, as storage moves to an unserved one that nothing can be compared with.
+    /// Every value that this version shows, as the new storage version is unserved and cannot be compared.
     Everything { version: String },
 }
 

@@ -4,7 +4,7 @@ use http::Uri;
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
-/// None of them quotes the URL.
+/// Why an address is invalid. No message quotes the URL, which may hold a password.
 #[derive(Debug, thiserror::Error)]
 pub enum AddressError {
     #[error(transparent)]

@@ -99,7 +99,7 @@ impl Presented<'_> {
         if authorities.contains(self.certificate) { self.verify(&authorities) } else { Err(self.explain(refusal)) }
     }
 
-    /// rustls blames the mark of an authority on a self-signed certificate, when the fault is that nobody trusts it.
+    /// rustls rejects a self-signed certificate for being a CA. This reports the real cause: it is not trusted.
     fn explain(&self, refusal: Error) -> Error {
         let is_self_signed = Certificate::from_der(self.certificate)
             .is_ok_and(|parsed| parsed.tbs_certificate().subject() == parsed.tbs_certificate().issuer());

@@ -203,7 +203,7 @@ impl Watcher {
                     version.clone_into(&mut self.resource_version);
                     Ok(())
                 }
-                // Whatever the cause, this resourceVersion is no place to go on from.
+                // After any watch error, the resourceVersion is treated as expired, so that the CRDs are listed again.
                 _ => Err(ApiError::new(ErrorKind::Expired(None), "the watch ended in an error")),
             };
         }

@@ -81,7 +81,7 @@ pub struct RecordChart {
 /// What was read of the revision that an upgrade would start from.
 pub struct CurrentRevision<T> {
     pub read: T,
-    /// Of the last revision, if that is a later one which failed. An uninstall goes by it.
+    /// What was read of the last revision, if that is a later one which failed. `helm uninstall` uses that one.
     pub newer: Option<T>,
     /// Whether Helm is in the middle of an operation on the release, or was killed in one.
     pub is_pending: bool,

@@ -20,7 +20,7 @@ use crate::cluster::connect::connection::{Connection, no_reply};
 use crate::model::duration;
 use crate::model::server::reply::{ApiError, ErrorKind};
 
-/// A cluster that has never answered gets little patience: more likely than not, the address is wrong.
+/// The time limit is short until a cluster has answered once, as silence most likely means a wrong address.
 const FIRST_CONTACT: Duration = Duration::from_secs(4);
 
 /// A request that takes longer gives up its slot, or one resource behind a dead webhook would starve all others.
@@ -58,7 +58,7 @@ impl Response {
     }
 }
 
-/// Says where, but not what: serde quotes the value that it did not expect.
+/// The error gives only the position, as serde's own message would quote the unexpected value.
 pub fn garbled(error: serde_json::Error) -> ApiError {
     let place = format!("line {}, column {}", error.line(), error.column());
     ApiError::new(

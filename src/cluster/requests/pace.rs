@@ -16,7 +16,7 @@ pub struct Pace {
 
 struct State {
     window: Window,
-    /// Permits in being, free or held. Above the window's limit, returned ones are destroyed.
+    /// How many permits exist, free or held. Above the window's limit, returned ones are destroyed.
     permits: usize,
     paused_until: Instant,
 }
@@ -60,7 +60,7 @@ impl Pace {
 
     pub fn throttled(&self, retry_after: Duration) {
         self.update(|state| {
-            // The other refusals of the same burst say nothing new.
+            // Only the first refusal of a burst counts. The others have the same cause.
             if state.paused_until <= Instant::now() {
                 state.window.halve();
                 state.paused_until = Instant::now() + retry_after;
@@ -102,7 +102,7 @@ struct Window {
     /// The limit at which the server last refused, and the rounds left until it is tried again.
     refused: Option<(usize, u32)>,
     latencies: Vec<Duration>,
-    /// What a write takes when the server is at ease.
+    /// The latency of a write when the server is not under load.
     usual: Option<Duration>,
 }
 
@@ -112,7 +112,7 @@ impl Window {
     }
 
     fn halve(&mut self) {
-        // Each refusal pauses everything, so the same mistake is not made again at once.
+        // Each refusal pauses all requests, so this limit is not tried again for 50 rounds.
         self.refused = Some((self.limit, 50));
         self.limit = (self.limit / 2).max(1);
         self.latencies.clear();
@@ -128,7 +128,7 @@ impl Window {
         self.latencies.clear();
 
         let usual = self.usual.map_or(median, |usual| usual.min(median));
-        // Drifts up, or a server that has become slower for good would be backed away from for good.
+        // The baseline drifts up, or we would back off forever from a server that has become permanently slower.
         self.usual = Some(usual + (median - usual) / 20);
         self.refused = self.refused.and_then(|(limit, rounds)| Some((limit, rounds.checked_sub(1)?)));
         if median > usual * 2 + Duration::from_millis(50) {

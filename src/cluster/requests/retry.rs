@@ -16,7 +16,7 @@ pub fn delays() -> impl Iterator<Item = Duration> {
 pub fn is_worthwhile(kind: &ErrorKind, failures: u32, elapsed: Duration, patience: Duration) -> bool {
     let briefly = |tries| failures < tries && elapsed < patience.min(Duration::from_secs(15));
     match kind {
-        // A request that hung has used up all the patience by itself, and its connection may be all that is wrong.
+        // Always retry once: a hung request uses up `patience` by itself, and only its connection may be broken.
         ErrorKind::Unreachable => failures < 2 || elapsed < patience,
         ErrorKind::Throttled | ErrorKind::Unavailable => elapsed < patience,
         // These may be the object's own fault, and then no wait helps.

@@ -22,7 +22,7 @@ use crate::model::text;
 
 const SAVED_AT: &str = "# Saved at ";
 const LOSING: &str = ", before losing ";
-/// The comment that holds one record of saved values. With none left to say, it tells that the rewrite removes nothing.
+/// Starts the comment that holds one record of saved values. An empty record means that the rewrite removes nothing.
 const RECORD: &str = "# Values: ";
 const NO_VALUES: &str = "none";
 
@@ -31,7 +31,7 @@ pub struct Backup {
     file: File,
     appending: Mutex<()>,
     hasher: RandomState,
-    /// For the digest of each object and view that this run has saved, the digest of the values at stake.
+    /// Maps the digest of each object and view that this run saved to the digest of its values at risk.
     saved: Mutex<HashMap<u64, u64>>,
     /// The records of this run and of earlier ones.
     index: Mutex<SavedIndex>,
@@ -56,7 +56,7 @@ impl Backup {
         &self.path
     }
 
-    /// It does not tell which of their values are at stake.
+    /// Saves whole objects, with no record of which values are at risk.
     pub(super) async fn save_whole(self: &Arc<Self>, objects: Vec<Value>) -> Result<(), Obstacle> {
         self.append(objects.into_iter().map(|object| (object, None)).collect()).await
     }
@@ -66,7 +66,7 @@ impl Backup {
             .await
     }
 
-    /// One sync serves them all. An object is saved again only with other values at stake, or for another version's view.
+    /// Appends with one sync. An object is saved again only if other values are at risk, or for another version.
     async fn append(self: &Arc<Self>, mut objects: Vec<(Value, Option<Vec<SavedObject>>)>) -> Result<(), Obstacle> {
         let mut digests = Vec::new();
         objects.retain(|(object, records)| {

@@ -22,7 +22,7 @@ pub fn path(root: &Path, cluster: &Cluster, target: &Target) -> PathBuf {
     root.join(plain(&format!("{}{port}", url.host().unwrap_or_default()))).join(file_name(target))
 }
 
-/// The CRD's uid tells apart two clusters that one address has led to.
+/// The name includes the CRD's uid, as one address may have served two different clusters.
 fn file_name(target: &Target) -> String {
     let uid = target.crd().map(|crd| format!(".{}", plain(&crd.uid))).unwrap_or_default();
     format!("{}{uid}.jsonl", plain(&target.name()))
@@ -68,7 +68,7 @@ pub async fn load(path: PathBuf) -> SavedIndex {
         for line in lines(&path)? {
             record(&line?).iter().for_each(|record| index.add(record));
         }
-        // The file is whole whether or not this works.
+        // A failure is ignored, as it leaves the file intact.
         let _ = drop_superseded(&path, &index);
         Ok(index)
     };
@@ -129,7 +129,7 @@ fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// For appending. Only its owner can read it afterwards, even if it existed before.
 pub fn open_private(path: &Path) -> io::Result<File> {
-    // Asked before it is opened, as opening a FIFO waits for a reader.
+    // The type is checked before opening, as opening a FIFO blocks until it has a reader.
     if path.metadata().is_ok_and(|found| !found.is_file()) {
         return Err(io::Error::other("it is not a regular file"));
     }

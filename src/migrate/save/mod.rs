@@ -114,7 +114,7 @@ impl<'a> Saver<'a> {
         Self { cluster, store, target, known, waiting, failure }
     }
 
-    /// The values of one object that an earlier look found at risk, or lost.
+    /// The values of one object that an earlier comparison found at risk, or lost.
     pub async fn watched(&self, uid: &str) -> Result<Vec<SavedObject>, Obstacle> {
         match self.store {
             Store::Backup(backup) => Ok(backup.watched(uid)),
@@ -144,7 +144,7 @@ impl<'a> Saver<'a> {
         if let Some(failure) = &*failure {
             return Err(failure.clone());
         }
-        // Should this future be dropped, the others that it writes for must not take their records for saved.
+        // If this future is dropped, the other callers in its batch must not assume that their records were saved.
         *failure = Some(failed("saving was interrupted"));
         let waiting = std::mem::take(&mut *lock(&self.waiting));
         let outcome = self.write(waiting).await;

@@ -43,7 +43,7 @@ impl Batches {
     }
 }
 
-/// A part that is missing tears its line.
+/// Joins a batch's parts. If a part is missing, its line becomes unreadable.
 fn join(parts: &BTreeMap<usize, Vec<u8>>) -> Vec<u8> {
     let gap = |index: usize, part: usize| if index == part { &b""[..] } else { b"\n" };
     parts.iter().enumerate().flat_map(|(index, (part, data))| [gap(index, *part), data]).flatten().copied().collect()
@@ -135,7 +135,7 @@ pub async fn create(
         let labels = json!({SAVED_VALUES_LABEL: "true", RESOURCE_LABEL: label(resource)});
         let secret = json!({"metadata": {"name": name, "labels": labels}, "immutable": true,
                             "data": {DATA_KEY: BASE64_STANDARD.encode(data)}});
-        // It skips the queue, as the writes in that queue are waiting for it.
+        // The request is not paced, as the paced writes are waiting for it.
         let create =
             request(namespace, None).query("fieldManager", PRODUCT).send_whole(Method::POST, &secret).unpaced();
         match cluster.send(&create).await {
@@ -161,8 +161,8 @@ fn refused(error: &ApiError, namespace: &str) -> Obstacle {
     })
 }
 
-/// The names and the data of the Secrets. A name follows from what is in it, but for the time, so a retry that cannot list
-/// them finds its Secret there already.
+/// The names and the data of the Secrets. A name is derived from the content without its time, so a retry that may not
+/// list Secrets finds that its Secret already exists.
 fn pack(records: &[SavedObject]) -> Vec<(String, Vec<u8>)> {
     let mut batches: Vec<(String, String)> = Vec::new();
     for record in records {

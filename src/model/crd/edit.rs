@@ -11,7 +11,7 @@ use crate::model::install::installer::Installer;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EditRecord {
-    /// Who gets `spec.versions` back.
+    /// The field manager that gets ownership of `spec.versions` back when the command finishes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub installer: Option<Installer>,
     /// Where storage was before a move that may have to be undone.
@@ -66,9 +66,9 @@ impl EditRecord {
 pub enum Edit {
     MoveStorage(StorageMove),
     MoveBack(StorageMove),
-    /// An entry of `spec.versions`. If it says that it is the storage version, it becomes so.
+    /// Adds this entry to `spec.versions`. If the entry has `storage: true`, it becomes the storage version.
     AddVersion(Value),
-    /// The same, for a lost version that comes back only until its objects are migrated.
+    /// Like `AddVersion`, for a removed version that is added back only until its objects are migrated.
     RestoreVersion(Value),
     RemoveVersions(BTreeSet<String>),
     RemoveWebhook,

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::Crd;
 use crate::api::CrdRevision;
 
-/// A CRD, and how far back its encoding is known to be the same.
+/// A CRD, with the earliest generation since which its encoding is known to be unchanged.
 #[derive(Clone, Debug)]
 pub struct History {
     pub crd: Arc<Crd>,
     /// Every generation from this one on was seen, and none changed the encoding.
     steady_since: i64,
-    /// The latest generation that was seen to remove a version, or that followed some which nobody saw.
+    /// The latest generation that removed a version, or that came after generations which the watch missed.
     pub lost_version_at: Option<i64>,
 }
 

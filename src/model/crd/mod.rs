@@ -44,7 +44,7 @@ pub struct Crd {
     pub stored_versions_writer: ListWriter,
     /// Where the conversion webhook is, if there is one.
     pub webhook: Option<String>,
-    /// When `spec.versions` last changed, as far as its owners tell.
+    /// When `spec.versions` last changed, according to the CRD's `managedFields`.
     pub versions_changed: Option<Timestamp>,
     /// The field manager that last wrote `spec.versions`, other than ours.
     pub installer: Option<String>,
@@ -66,7 +66,7 @@ pub struct Condition {
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_transition_time: Option<String>,
-    /// Kept, as a write of our own condition sends all the others back.
+    /// Other fields are kept because a write of our own condition must send all other conditions back.
     #[serde(flatten)]
     pub other_fields: serde_json::Map<String, Value>,
 }
@@ -114,7 +114,7 @@ impl Crd {
         self.edit != EditState::None
     }
 
-    /// What such a command has changed so far.
+    /// What an unfinished `prepare` or `rescue` has changed so far.
     pub fn edit_record(&self) -> EditRecord {
         match &self.edit {
             EditState::Unfinished(record) => record.clone(),
@@ -127,7 +127,7 @@ impl Crd {
         self.edit_record().rescued.into_iter().filter(|name| self.version(name).is_some()).collect()
     }
 
-    /// The move of storage that an unfinished `prepare` has made, if the CRD is still as that left it.
+    /// The storage version change that an unfinished `prepare` made, if the CRD is still as `prepare` left it.
     pub fn undoable_move(&self) -> Option<StorageMove> {
         let step = self.edit_record().moved?;
         (self.storage_version == step.to && self.stored_versions.contains(&step.from)).then_some(step)

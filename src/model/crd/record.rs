@@ -1,7 +1,7 @@
 //! What we remember on a CRD, as JSON in the message of a condition of our own.
 //!
-//! This is a stored format, and docs/guarantees.md describes it. A record that is missing or unreadable costs only a
-//! repeated look.
+//! This is a stored format, and docs/guarantees.md describes it. If the record is missing or unreadable, the only cost
+//! is that the objects are scanned again.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,7 +28,7 @@ pub struct CrdRecord {
     uid: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     last_pass: Option<LastPass>,
-    /// The CRD's versions when a complete scan last found no `managedFields` that named another.
+    /// The CRD's versions at the last complete scan in which no `managedFields` named any other version.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     owners_checked: BTreeSet<String>,
     /// The CRD's generation at that scan.
@@ -46,10 +46,10 @@ struct LastPass {
     storage_version: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     generation: Option<i64>,
-    /// When another client had last set `storedVersions`, if this pass made up for that.
+    /// When another client last set `storedVersions`, if this pass rewrote the objects after that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     after_trim: Option<Timestamp>,
-    /// The `lastTransitionTime` of the failure of Kubernetes' own migrator that this pass made up for.
+    /// The `lastTransitionTime` of a failure of Kubernetes' own migrator, if this pass came after that failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     after_failure: Option<String>,
 }
@@ -78,7 +78,7 @@ impl Writers {
     }
 }
 
-/// For a map that has grown by one entry.
+/// Drops the oldest entry of a map that has grown one past `most`.
 fn keep_latest<T>(map: &mut BTreeMap<String, T>, most: usize, time: impl Fn(&T) -> Option<Timestamp>) {
     if map.len() > most
         && let Some(oldest) = map.iter().min_by_key(|(_, value)| time(value)).map(|(key, _)| key.clone())
@@ -94,7 +94,7 @@ pub enum PassResult {
     Nothing,
     /// No `managedFields` name a version that the CRD lacks.
     OwnersChecked,
-    /// That, and every object is at the storage version.
+    /// As `OwnersChecked`, and every object is also at the storage version.
     AllRewritten,
 }
 
@@ -158,7 +158,7 @@ impl Crd {
         writers
     }
 
-    /// Whether a complete scan, made with today's versions, found no `managedFields` that name another.
+    /// Whether a complete scan with the CRD's current versions found no `managedFields` that name any other.
     pub fn owners_were_checked(&self) -> bool {
         let record = CrdRecord::of(self);
         self.is_within_one_change(record.owners_generation)

@@ -1,4 +1,4 @@
-//! Whether a CRD's `status.storedVersions` can be believed. The API server takes any client's word for that list.
+//! Whether a CRD's `status.storedVersions` can be trusted. The API server does not verify a client's write of it.
 
 use std::fmt;
 
@@ -8,10 +8,10 @@ use crate::api::PRODUCT;
 use crate::model::object::owners::FieldManager;
 use crate::model::text;
 
-/// Who last set the list. The API server appends to it without a trace, but a client that changes it comes to own it.
+/// Who last set `storedVersions`. A client that sets it shows in `managedFields`, but the API server does not.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum ListWriter {
-    /// Only the API server, or we.
+    /// Only the API server or this tool has written the list.
     #[default]
     Trusted,
     Other {

@@ -1,4 +1,4 @@
-//! The marks by which an installer knows a release's objects, and so deletes those that leave it.
+//! The labels and annotations by which an installer finds a release's objects, and prunes the removed ones.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -92,7 +92,7 @@ impl InstallerMarks {
         }
     }
 
-    /// For when it is not known which of the two prunes. Neither heeds Helm's mark.
+    /// Whether the object opts out of pruning, when the installer may be Flux or Argo CD. Both ignore Helm's mark.
     pub fn is_kept_from_pruning(&self) -> bool {
         self.is_kept_from_flux() || self.is_kept_from_argo()
     }

@@ -13,7 +13,7 @@ use self::respell::is_same_value;
 use super::path::{self, AcceptedLoss};
 use super::schema::{KeyKind, ObjectView, Schema};
 
-/// What stood between the two views.
+/// What changed the object between the two views that are compared.
 #[derive(Clone, Copy)]
 pub enum Transform<'a> {
     /// Only the storage version's schema.
@@ -29,7 +29,7 @@ pub enum Transform<'a> {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Lost {
     pub path: String,
-    /// The outermost path that is lost with it: the short way to accept the loss.
+    /// The outermost path that is lost along with this value. Accepting that path is the shortest flag.
     pub root: String,
 }
 
@@ -91,13 +91,13 @@ impl Differences {
     }
 }
 
-/// Compares an object at its old version with what a webhook made of it, where there is no way back to ask for.
+/// Compares an object at its old version with a webhook's conversion of it, when it cannot be converted back.
 pub fn between_versions(old: ObjectView, new: ObjectView) -> Differences {
     compare(old, &new.schema.stored(new.value), Transform::OneWay(new.schema))
 }
 
-/// Whether `new` holds something that no value of `old` accounts for. Only from that could a webhook, on the way back,
-/// make again a value that `new` does not show.
+/// Whether `new` holds a value that no value of `old` explains. A webhook could use only such a value to rebuild a
+/// missing one when it converts back.
 pub fn may_hide_values(old: ObjectView, new: ObjectView) -> bool {
     let stored = new.schema.stored(new.value);
     let has_new = |top: &str, part: &str| {
@@ -126,7 +126,7 @@ pub fn compare(before: ObjectView, after: &Value, through: Transform) -> Differe
                 for (part, schema) in Schema::of_metadata() {
                     let at = path::field(key, part);
                     let (ours, mut theirs) = (ours.and_then(|all| all.get(part)), theirs.and_then(|all| all.get(part)));
-                    // What the conversion has kept, only admission can have changed. That is judged on our own write.
+                    // If the conversion kept this part, only admission can have changed it. Our own write checks that.
                     if let Transform::Conversion { stored, admission_too: true } = through
                         && stored.value[key].get(part) == ours
                     {
@@ -209,7 +209,7 @@ impl<'a> DiffWalk<'a> {
             {
                 self.excuse(at, Harmless::Respelled)
             }
-            // What became a list or a struct, or ceased to be one, may live on inside it or around it.
+            // A value that became a list or a struct, or stopped being one, may only be wrapped or unwrapped.
             (Some(before), Some(after)) if (is_nested(before) || is_nested(after)) && !is_all_zero(before) => {
                 self.vanish(at, at, before, schema)
             }
@@ -254,7 +254,7 @@ impl<'a> DiffWalk<'a> {
                     }
                 }
             }
-            // A zero that stands against a default was chosen. Once it is left out, the default takes its place.
+            // A zero that overrides a default was set on purpose. If it is dropped, the default replaces it.
             _ if !value.is_null() && schema.default.as_ref().is_some_and(|default| !is_all_zero(default)) => {
                 self.suspect(root, at, Some(Vanished::Value(value)))
             }

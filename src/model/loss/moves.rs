@@ -14,7 +14,7 @@ use crate::model::schema::{ObjectView, Schema};
 #[derive(Clone, Copy)]
 pub enum Vanished<'a> {
     Value(&'a Value),
-    /// A map's key with no value worth the name below it.
+    /// A map's key whose value is empty or zero.
     Key(&'a str),
 }
 

@@ -50,7 +50,7 @@ fn find_missing(
         match (found, below.as_object().filter(|below| !below.is_empty())) {
             (None, _) => drop(missing.insert(at)),
             (Some(found), Some(below)) => find_missing(below, found, schemas, &at, missing),
-            // What is owned whole, as a list often is, does not tell which of its fields are set.
+            // An entry for an atomic value, such as many lists, does not show which of its fields are set.
             (Some(_), None) => missing.extend(schemas.0.paths_missing_below(&at, schemas.1)),
         }
     }

@@ -1,4 +1,4 @@
-//! "Can this version go?"
+//! Decides whether a version can be removed from a CRD.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -57,7 +57,7 @@ pub fn judge(report: &mut Report, retire: &BTreeSet<String>, stale: &StaleObject
         report.enter(Phase::Blocked, Reason::StaleOwners, message);
         report.failures.extend(at_version.examples.iter().cloned());
     }
-    // This becomes the reason, and the objects above stay listed.
+    // Retiring the storage version overrides the report's reason. The stale objects stay listed.
     if let Some(storage) = storage.filter(|storage| retire.contains(storage)) {
         let message = format!(
             "{storage} is still the storage version. First install a release that stores another one, then migrate"

@@ -38,13 +38,13 @@ pub struct Route {
     pub write: Version,
     /// Every served version but the storage version.
     pub sources: Vec<OldVersion>,
-    /// Unserved versions at which objects may be stored, and for which each object's field owners must tell what it holds.
+    /// Unserved versions at which objects may be stored. Only `managedFields` show what an object holds there.
     unreadable: BTreeSet<String>,
     pub labels: Labels,
     /// Set if no object may be written. A CRD without objects can be trimmed all the same.
     pub unwritable: Option<Obstacle>,
     pub warnings: Vec<Warning>,
-    /// Storage has yet to move to `write`, so the API server cannot be asked for the way back from there.
+    /// `write` is not the storage version yet, so the API server cannot dry-run a round trip through it.
     pub is_before_move: bool,
 }
 

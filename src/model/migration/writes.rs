@@ -14,9 +14,9 @@ const LARGEST: usize = 1536 * 1024 - 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WriteMethod {
-    /// A merge patch, with relabelled owners if there are any. When it meets trouble, it may wipe them and answer 200.
+    /// A merge patch, with relabelled `managedFields` if any. The server may wipe them and still answer 200.
     Patch,
-    /// An apply of bare identity. It cannot relabel, but it fails rather than harm anything.
+    /// A server-side apply of only the object's identity. It cannot relabel, but it fails instead of doing harm.
     Apply,
 }
 
@@ -32,9 +32,9 @@ pub struct ObjectWrite<'a> {
 /// The writes that one object can get.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WriteStep {
-    /// Re-encodes it.
+    /// Re-encodes the object at the storage version.
     First,
-    /// Relabels its owners, after an apply that could not.
+    /// Relabels the object's `managedFields`, which the apply before it could not do.
     Relabel,
     /// Re-encodes it through the other subresource, after a refusal. On `/status`, new labels are ignored.
     Fallback,
@@ -44,9 +44,9 @@ pub enum WriteStep {
 pub enum NextWrite {
     Send(WriteStep),
     Done,
-    /// With the error of the last write.
+    /// Fail with the error of the last write.
     Fail,
-    /// With the refusal of the first write, which tells more than the fallback's answer.
+    /// Fail with the refusal of the first write, which is more informative than the fallback's answer.
     FailAsRefused,
     /// The object does not fit its schema's types.
     FailAsUnfit,
@@ -99,7 +99,7 @@ impl WritePlan {
             let growth = (defaults + length(&relabelled.owners)).saturating_sub(length(&object.owners));
             growth > 0 && object.size + growth > LARGEST
         };
-        // Through another version, the new labels fit the object only once it has been pruned for storage.
+        // A patch through another version cannot go alone: the new labels fit only the pruned, stored object.
         let patch_alone = !can_apply || (relabelled.is_some() && route.is_direct() && !gains_default && !is_large);
         let violation = schema.violation(&object.value);
         let written_as = format!("{}/{}", route.crd().group, route.write.name);
@@ -146,7 +146,7 @@ impl WritePlan {
                 WriteStep::First,
                 Ok(()) | Err(ErrorKind::Untyped | ErrorKind::ConversionRefused | ErrorKind::ConversionBroken),
             ) if is_relabel_due => NextWrite::Send(WriteStep::Relabel),
-            // The object is encoded now, so the refusal only tells why its owners are stale.
+            // The fallback re-encoded the object, so the first refusal only explains why its owners are stale.
             (WriteStep::Fallback, Ok(())) if self.relabelled.is_some() => NextWrite::FailAsRefused,
             (WriteStep::Fallback, Err(ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::Forbidden)) => {
                 NextWrite::FailAsRefused

@@ -45,7 +45,7 @@ impl FieldManager {
         self.fields.get("f:spec").is_some_and(|spec| spec.get(format!("f:{field}")).is_some())
     }
 
-    /// The API server keeps only one of two entries for which this holds.
+    /// Whether the API server treats the two entries as one manager's, and so would keep only one of them.
     fn collides_with(&self, other: &Self) -> bool {
         (&self.manager, self.operation, &self.api_version, &self.subresource)
             == (&other.manager, other.operation, &other.api_version, &other.subresource)
@@ -120,7 +120,7 @@ fn keep_known(fields: &mut Map<String, Value>, schema: &Schema, at: &str, droppe
             (Some(_), None) => true,
             (Some(schema), Some(below)) => {
                 keep_known(below, schema, &at, dropped);
-                // Left in, an emptied node would claim the parent of what was dropped.
+                // An emptied node is removed, or the manager would own the parent of the dropped field.
                 !below.is_empty()
             }
         }

@@ -93,7 +93,7 @@ fn placeholder(api_version: &str, uid: &str) -> String {
     format!("{PRODUCT} {api_version} {uid}")
 }
 
-/// The former `apiVersion` and the uid of each.
+/// The former `apiVersion` and the owner's uid from each placeholder in the child's `managedFields`.
 fn placeholders(child: &Object) -> impl Iterator<Item = (String, String)> {
     let owned = child.owners.iter().filter_map(|entry| entry.fields.get("f:metadata")?[REFERENCES].as_object());
     owned.flat_map(Map::keys).filter(|key| key.contains(PRODUCT)).filter_map(|key| {

@@ -22,9 +22,9 @@ pub struct WholeCopy {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CopyVerdict {
     Lost,
-    /// It was lost, and someone has edited it, or its list, since.
+    /// The value was lost, and someone has since edited that field or its list.
     Edited,
-    /// Nothing tells whether it was lost or removed on purpose.
+    /// There is no evidence of whether the value was lost or removed on purpose.
     Unclear,
 }
 

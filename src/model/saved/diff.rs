@@ -11,7 +11,7 @@ use crate::model::loss::respell::is_same_value;
 use crate::model::path::{self, AcceptedLoss};
 use crate::model::schema::{ObjectView, Schema};
 
-/// What must be saved before a write that makes `after` of `before`. `found` has judged the same two.
+/// The values to save before a write changes `before` into `after`. `found` is the comparison of the two.
 pub fn to_save(before: ObjectView, after: &Value, found: &Differences, accepted: &AcceptedLoss) -> Vec<SavedValue> {
     let gone: Vec<&str> = found.removed().collect();
     if gone.is_empty() {

@@ -20,9 +20,9 @@ pub struct SavedIndex {
 struct IndexEntry {
     first: Timestamp,
     latest: Timestamp,
-    /// Of the latest value and its state.
+    /// A digest of the latest value and its state.
     digest: u64,
-    /// When the latest value that `restore` could miss was saved. An empty one or a default may follow it.
+    /// When the latest value that is neither empty nor a default was saved. Later records may hold those.
     latest_real: Option<Timestamp>,
 }
 
@@ -50,7 +50,7 @@ impl SavedIndex {
         }
     }
 
-    /// The record without the values that are saved as they are. `None` if none is left.
+    /// The record without the values that are already saved unchanged. `None` if no value is left.
     pub fn news(&self, mut object: SavedObject) -> Option<SavedObject> {
         let values = std::mem::take(&mut object.values);
         object.values = values.into_iter().filter(|value| !self.is_latest(&object, value)).collect();

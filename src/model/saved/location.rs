@@ -22,7 +22,7 @@ pub enum PathStep {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ItemKey {
     fields: Vec<String>,
-    /// Of the values of those fields.
+    /// A digest of the values of those fields.
     digest: String,
     /// Whether the fields are the list's key. Other fields can change, so that one item comes to look as another did.
     #[serde(default, rename = "isKey", skip_serializing_if = "std::ops::Not::not")]

@@ -145,7 +145,7 @@ fn is_zero(count: &usize) -> bool {
     *count == 0
 }
 
-/// A line that is split over Secrets is then split at the same places by a second try.
+/// With a fixed-width time, a retry splits a long line across Secrets at the same places.
 fn fixed_width<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&format_args!("{time:.3}"))
 }

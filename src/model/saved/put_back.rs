@@ -20,7 +20,7 @@ pub struct SavedLeaf {
     /// It was last seen in the object, so if it is gone now, someone may have removed it on purpose.
     pub was_kept: bool,
     replaced_by: Option<String>,
-    /// How many steps of the way were still there after the rewrite.
+    /// How many steps of the value's path still existed after the rewrite.
     parent_depth: usize,
     /// The object's generation when the value was saved.
     generation: Option<i64>,
@@ -69,7 +69,7 @@ impl SavedValue {
 }
 
 impl SavedLeaf {
-    /// The same, where what has taken its place is not known to be the rewrite's doing.
+    /// This leaf without its replacement, for when the rewrite is not known to have written that replacement.
     pub(super) fn into_removed(self) -> Self {
         Self { replaced_by: None, ..self }
     }

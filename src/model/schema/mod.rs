@@ -80,7 +80,7 @@ impl Schema {
         Self { preserves_unknown: true, nullable: true, ..Self::default() }
     }
 
-    /// The same, for a caller that only borrows it.
+    /// A shared [`Schema::anything`], for a caller that only borrows it.
     pub fn any() -> &'static Self {
         &ANYTHING
     }

@@ -47,7 +47,7 @@ pub enum Mutators {
 }
 
 impl Mutators {
-    /// Versions, selectors and conditions only narrow a rule, so leaving them out costs at most a needless dry run.
+    /// Ignores a rule's versions, selectors and conditions. They only narrow it, so at worst this costs a dry run.
     pub fn may_match(&self, group: &str, plural: &str) -> bool {
         let Self::Known(rules) = self else { return true };
         rules.iter().any(|rule| {

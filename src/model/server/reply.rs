@@ -100,7 +100,7 @@ impl ApiError {
         matches!(self.kind, ErrorKind::ConversionRefused | ErrorKind::ConversionBroken)
     }
 
-    /// The message, fit for a log. With no object to tell its values by, what a webhook or policy said is left out.
+    /// The message, safe to log. With no `object` to redact by, the text from a webhook or policy is left out.
     pub fn without_values(&self, object: Option<&Value>) -> String {
         let hide = |said: &str| {
             object.map_or_else(
@@ -193,7 +193,7 @@ fn classify(code: u16, status: &StatusReply) -> ErrorKind {
     if code == 429 {
         return ErrorKind::Throttled;
     }
-    // A server that gathers all the objects that it cannot read tells about each in a cause.
+    // A server that reports all unreadable objects at once describes each one in a cause.
     let texts = || status.details.causes.iter().map(|cause| &cause.message).chain([&status.message]);
     let after = |marker: &str| texts().find_map(|text| Some(text.split_once(marker)?.1));
     if let Some(rest) = after("request to convert CR from an invalid group/version: ") {

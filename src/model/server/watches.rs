@@ -1,4 +1,4 @@
-//! The open watches that an API server's `/metrics` page tells of.
+//! Counts open watches from an API server's `/metrics` page.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! Makes edits on a live CRD, so that a kill at any point leaves enough behind to finish.
+//! Edits a live CRD, and records enough on it for a later run to finish after a kill at any point.
 
 use std::collections::BTreeSet;
 
@@ -95,7 +95,7 @@ pub async fn keep(cluster: &Cluster, name: &str, owner: &ReleaseOwner, dry_run: 
     Ok(cluster.send(&request).await.map(drop)?)
 }
 
-/// In the same request as the edit, the server would give the fields straight back to us.
+/// Returns ownership to the installer. This needs its own request, or the server would assign the fields to us.
 async fn hand_back(
     cluster: &Cluster,
     name: &str,

@@ -32,7 +32,7 @@ pub struct Executed {
     pub reports: Vec<Report>,
     /// Set if a trial was refused: the moves of storage, and the steps that undid them.
     pub undone: Option<Vec<Step>>,
-    /// The first step that failed and held up no other.
+    /// The first failure of a step that did not stop the other steps.
     pub failure: Option<Obstacle>,
 }
 

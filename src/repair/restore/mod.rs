@@ -57,13 +57,13 @@ pub struct Restored {
 pub struct Restoration {
     /// In order of namespace and name.
     pub values: Vec<Restored>,
-    /// Saved, these keep a later `restore` from undoing a removal of what this one has put back.
+    /// Records of what was put back. Once saved, they keep a later `restore` from undoing a deliberate removal.
     pub records: Vec<SavedObject>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ValueOutcome {
-    /// Or would be, in a dry run.
+    /// The value was put back, or would be if this were not a dry run.
     PutBack,
     AlreadyThere,
     Edited,
@@ -74,7 +74,7 @@ pub enum ValueOutcome {
     },
     /// The schema has the field, but a webhook does not let the value stay.
     NotKept,
-    /// Nothing tells that a rewrite removed it, rather than someone on purpose.
+    /// There is no evidence that a rewrite removed the value, rather than someone on purpose.
     Unclear,
     Failed(Obstacle),
 }
@@ -189,7 +189,7 @@ impl<R: AsyncFn(&Identity) -> Result<(), Obstacle>> Restorer<'_, R> {
             let outcomes = self.origin(&id, origin).await?;
             records.extend(origin.kept(&outcomes));
             for (at, outcome) in outcomes {
-                // An earlier record of the same place, or one through another version, adds nothing.
+                // Each path is reported once. Earlier records of it, or those from another version, are skipped.
                 if told.insert((at.clone(), outcome == ValueOutcome::Deleted)) {
                     restored.push(Restored { id: id.clone(), path: at.path(), outcome });
                 }
@@ -320,7 +320,7 @@ impl<R: AsyncFn(&Identity) -> Result<(), Obstacle>> Restorer<'_, R> {
                     .map(|leaf| leaf.at.clone())
                     .collect()
             }
-            // Of a deleted object that had nothing to lose, nothing is missed.
+            // A deleted object is not reported if its backup names no lost value.
             ValueSource::Copy(copy) if copy.named.is_empty() && outcome == ValueOutcome::Deleted => Vec::new(),
             ValueSource::Copy(_) => vec![Default::default()],
         };

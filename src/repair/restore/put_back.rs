@@ -115,7 +115,7 @@ impl ValueWriter<'_> {
         Ok(())
     }
 
-    /// A field of ours would conflict with its installer's next apply of another value. Should this fail, that is all the harm.
+    /// Gives up the restored fields, or the installer's next apply could conflict. A failure here risks only that.
     async fn hand_back(&self, after: Object, before: &[FieldManager]) -> Object {
         if before.is_empty() || after.owners.iter().all(|owner| owner.manager != PRODUCT) {
             return after;

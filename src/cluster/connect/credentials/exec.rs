@@ -17,7 +17,7 @@ pub struct IssuedCredentials {
     pub expires: Option<Timestamp>,
 }
 
-/// None of them quotes the plugin's arguments, environment or standard output, which may hold a token.
+/// Why a plugin failed. No message quotes its arguments, environment or standard output, which may hold a token.
 #[derive(Debug, thiserror::Error)]
 pub enum ExecError {
     #[error("cannot be started: {cause}{hint}")]

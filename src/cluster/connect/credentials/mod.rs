@@ -82,7 +82,7 @@ impl Credentials {
         };
 
         credentials.bearer = token.as_deref().map(bearer).transpose()?;
-        // What is expired on arrival shows a clock that is off. The server will say when it really is.
+        // Credentials that arrive expired mean that a clock is wrong. They are used until the server refuses them.
         credentials.expires = expires.filter(|end| *end > Timestamp::now());
         Ok(credentials)
     }

@@ -7,7 +7,7 @@ pub const STEP: &str = "loopStep";
 
 /// For one rule on one value. The API server stops a rule at a cost of a million, and a step costs it at least three.
 const MOST_STEPS: u32 = 340_000;
-/// A rule that has run out this often is not tried again. It is reported as not evaluated already.
+/// A rule that has exhausted its budget this often is skipped. It is already reported as not evaluated.
 const MOST_OVERRUNS: u32 = 3;
 
 thread_local! {

@@ -117,7 +117,7 @@ pub fn evaluate<'a>(
 struct Program {
     expression: IdedExpr,
     uses_old_self: bool,
-    /// Whether the server may get past a missing key where the library stops: in a later turn of a loop, or by a
+    /// Whether the server may get past a missing key where the library stops: in a later iteration of a loop, or by a
     /// function that the library lacks.
     may_recover: bool,
 }
