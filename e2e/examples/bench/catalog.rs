@@ -22,8 +22,9 @@ struct Catalog {
 
 impl Catalog {
     fn with(count: usize) -> MutexGuard<'static, Self> {
-        static CATALOG: LazyLock<Mutex<Catalog>> =
-            LazyLock::new(|| Mutex::new(Catalog { plane: Plane::start(), crds: Vec::new() }));
+        static CATALOG: LazyLock<Mutex<Catalog>> = LazyLock::new(|| {
+            Mutex::new(Catalog { plane: Plane::options().like_production().start(), crds: Vec::new() })
+        });
         let mut catalog = CATALOG.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         let added: Vec<_> = (catalog.crds.len()..count).map(real_crd).collect();
         fleet::install(catalog.plane.api(), &added);

@@ -16,7 +16,7 @@ use crate::system;
 pub fn unchanged(settings: &Settings) -> Vec<Figure> {
     let crds = published_crds(settings, settings.scaled(200));
     let yaml: String = crds.iter().map(|crd| format!("---\n{}", serde_saphyr::to_string(&crd.0).unwrap())).collect();
-    let (plane, files) = (Plane::start(), Scratch::new());
+    let (plane, files) = (Plane::options().like_production().start(), Scratch::new());
     let release = files.write("release.yaml", &yaml);
     let account = Account::ordinary(&plane);
     let apply = |flags: &str| {
@@ -79,7 +79,7 @@ pub fn validation(settings: &Settings) -> Vec<Figure> {
 
 /// Returns the seconds an object too.
 fn validate(settings: &Settings, objects: usize) -> (f64, Vec<Figure>) {
-    let fleet = Fleet::settled(Plane::start(), objects, KIB);
+    let fleet = Fleet::settled(Plane::options().like_production().start(), objects, KIB);
     let (account, files) = (Account::ordinary(&fleet.plane), Scratch::new());
     let release = files.write("release.json", stricter(&fleet.crds[0]).0.to_string());
     let words = format!("check -f {} --method server --field-manager installer --qps 0 -o json", release.display());
