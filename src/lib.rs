@@ -12,6 +12,7 @@ mod cli;
 mod cluster;
 mod controller;
 mod convert;
+mod guard;
 mod migrate;
 mod model;
 mod release;

@@ -26,6 +26,13 @@ savedValues:
   namespace: storage-migrator-saved
   createNamespace: true
 
+# The admission webhook that refuses a change of a CRD which would destroy data.
+guard:
+  mode: deny # deny, warn or off
+  failurePolicy: Ignore # With Fail, no CRD can be changed or deleted while the controller is down.
+  port: 9443
+  url: "" # For a controller outside the cluster: https://HOST:PORT/validate
+
 logFormat: text
 
 # More arguments for the controller, such as --retry-for=90s.

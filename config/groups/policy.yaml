@@ -33,6 +33,42 @@ spec:
       reason: Forbidden
       message: storage-migrator may trim only CRDs in its own groups; add this one's to the chart value apiGroups
 ---
+# Whoever can change a webhook's rules or address can have every Secret sent to them.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "storage-migrator-guard"
+  labels:
+    app.kubernetes.io/instance: storage-migrator
+    app.kubernetes.io/name: storage-migrator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: ["*"]
+        resources: [validatingwebhookconfigurations]
+        resourceNames: ["storage-migrator"]
+        operations: [UPDATE]
+  matchConditions:
+    - name: is-the-controller
+      expression: request.userInfo.username == "system:serviceaccount:storage-migrator:storage-migrator"
+  variables:
+    - name: after
+      expression: dyn(object.webhooks[0])
+    - name: before
+      expression: dyn(oldObject.webhooks[0])
+  validations:
+    - expression: >-
+        size(object.webhooks) == 1 && size(variables.after) == size(variables.before)
+        && variables.before.all(key, key == "clientConfig" || variables.after[key] == variables.before[key])
+        && ["url", "service"].all(key, variables.after.clientConfig[?key] == variables.before.clientConfig[?key])
+        && ["labels", "annotations", "ownerReferences", "finalizers"].all(key,
+        dyn(object.metadata)[?key] == dyn(oldObject.metadata)[?key])
+      reason: Forbidden
+      message: storage-migrator may change only the caBundle of its webhook
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -43,4 +79,16 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 spec:
   policyName: "storage-migrator"
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "storage-migrator-guard"
+  labels:
+    app.kubernetes.io/instance: storage-migrator
+    app.kubernetes.io/name: storage-migrator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: "storage-migrator-guard"
   validationActions: [Deny]

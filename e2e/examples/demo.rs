@@ -1,8 +1,9 @@
-//! `make demo`: an upgrade is refused, 1,000 objects are migrated, and the same upgrade succeeds.
+//! `make demo`: an upgrade is refused, 1,000 objects are migrated, and the same upgrade succeeds. Then the guard
+//! refuses one that would prune their values.
 
 use std::process::Command;
 
-use e2e::{Crd, NEW, OLD, Output, Plane, Widgets, tools};
+use e2e::{Crd, Guard, NEW, OLD, Output, Plane, Widgets, tools};
 
 const OBJECTS: usize = 1000;
 
@@ -18,7 +19,7 @@ fn main() {
     show_storage(&widgets);
 
     step(&format!("Release 3 drops {OLD}, and is refused"));
-    upgrade(&widgets).exits(1).says("storedVersions");
+    upgrade(&plane, 3, widgets.crd().remove(OLD)).exits(1).says("storedVersions");
 
     step("Ask what needs migration");
     run(&plane, "status");
@@ -29,8 +30,13 @@ fn main() {
     widgets.assert_migrated(OBJECTS);
 
     step("The same upgrade now succeeds");
-    upgrade(&widgets).success();
+    upgrade(&plane, 3, widgets.crd().remove(OLD)).success();
     println!("{} Widgets are readable at {NEW}.", widgets.list(NEW).len());
+
+    step("Start the controller with its guard. Release 4 lacks spec.color, which every Widget holds, and is refused");
+    let guard = Guard::start(&plane, "");
+    guard.cover(&widgets.crd());
+    upgrade(&plane, 4, widgets.crd().remove(OLD).without_field(NEW, "color")).exits(1).says("would lose spec.color");
 }
 
 fn step(title: &str) {
@@ -42,10 +48,10 @@ fn show_storage(widgets: &Widgets) {
     println!("etcd holds {old} Widgets at {OLD} and {new} at {NEW}; storedVersions is {:?}", widgets.stored_versions());
 }
 
-fn upgrade(widgets: &Widgets) -> Output {
+fn upgrade(plane: &Plane, release: u8, crd: &Crd) -> Output {
     let words = "apply --server-side --field-manager=installer -f -";
-    println!("$ kubectl {words} < release-3.yaml");
-    let output = widgets.plane.kubectl(words).stdin(widgets.crd().remove(OLD).0.to_string()).run();
+    println!("$ kubectl {words} < release-{release}.yaml");
+    let output = plane.kubectl(words).stdin(crd.0.to_string()).run();
     print!("{}{}", output.stdout, output.stderr);
     output
 }

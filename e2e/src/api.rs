@@ -1,5 +1,6 @@
 //! Plain HTTP to an API server, so that tests share no client code with the product.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use ureq::http;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body};
@@ -43,6 +44,12 @@ impl Reply {
         self
     }
 
+    /// Its `Warning` headers, one a line.
+    pub fn warnings(&self) -> String {
+        let warnings = self.headers.iter().filter(|(name, _)| name.eq_ignore_ascii_case("warning"));
+        warnings.map(|(_, value)| format!("{value}\n")).collect()
+    }
+
     pub fn is_ok(&self) -> bool {
         (200..300).contains(&self.code)
     }
@@ -67,7 +74,16 @@ impl Reply {
 impl Api {
     /// A client of a server on loopback. An empty token is not sent.
     pub fn new(url: &str, token: &str) -> Self {
-        let ca = Certificate::from_pem(pki::ca_pem().as_bytes()).unwrap();
+        Self::with_authority(url, token, pki::ca_pem().as_bytes())
+    }
+
+    /// A client with no token, of a server whose certificate this `caBundle` trusts.
+    pub fn trusting(url: &str, ca_bundle: &str) -> Self {
+        Self::with_authority(url, "", &BASE64_STANDARD.decode(ca_bundle).unwrap())
+    }
+
+    fn with_authority(url: &str, token: &str, pem: &[u8]) -> Self {
+        let ca = Certificate::from_pem(pem).unwrap();
         let config = Agent::config_builder()
             .tls_config(
                 TlsConfig::builder()

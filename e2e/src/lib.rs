@@ -14,6 +14,7 @@ mod command;
 mod crd;
 mod etcd;
 mod etcd_proxy;
+mod guard;
 mod kubeconfig;
 mod pki;
 mod plane;
@@ -35,6 +36,7 @@ pub use api::{Api, Reply};
 pub use command::{Cmd, Output};
 pub use crd::{Crd, storage_version_hash};
 pub use etcd::{Etcd, Record};
+pub use guard::Guard;
 pub use kubeconfig::Kubeconfig;
 pub use pki::{
     Identity, ca_bundle, client_certificate, p521_client_certificate, version_1_client_certificate, wrong_ca_bundle,

@@ -43,6 +43,12 @@ impl Widgets {
 
     pub fn install_crd(plane: &Plane, crd: Crd) -> Self {
         crd.apply(plane.api()).ok();
+        Self::installed(plane, crd)
+    }
+
+    /// For a CRD that something else has installed.
+    pub fn installed(plane: &Plane, crd: Crd) -> Self {
+        crd.wait_until_in_effect(plane.api());
         (0..NAMESPACES).for_each(|index| plane.api().ensure_namespace(&Self::namespace(index)));
         Self {
             plane: plane.clone(),

@@ -19,6 +19,8 @@ pub struct CheckOptions {
     pub helm_release: Option<(String, String)>,
     /// Every CRD will be migrated, whether the release needs that or not.
     pub migrates_all: bool,
+    /// The change takes effect at once, so no migration comes before it.
+    pub migrates_none: bool,
     /// References will be repaired, also those to a version that went earlier.
     pub repairs_references: bool,
     /// The values that the install will prune have just been saved.

@@ -15,6 +15,7 @@ use super::exit::{Error, Exit};
 use super::signal::Cutoff;
 use crate::api::{PRODUCT, Reason};
 use crate::controller::{self, Context, Election, Groups, Health, Leadership, Metrics, Scope};
+use crate::guard::{GuardConfig, GuardOptions};
 use crate::migrate::save::Store;
 use crate::model::{Obstacle, duration};
 
@@ -46,6 +47,18 @@ pub struct ControllerArgs {
     /// Where /healthz, /readyz and /metrics are served
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
+    /// Whether to refuse a change of a CRD that destroys data, or only to warn of it
+    #[arg(long, value_name = "MODE", default_value = "off")]
+    guard: GuardMode,
+    /// Where the guard's webhook is served, at the path /validate
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:9443")]
+    guard_listen: SocketAddr,
+    /// The ValidatingWebhookConfiguration whose caBundle the guard keeps
+    #[arg(long, value_name = "NAME", default_value = PRODUCT)]
+    guard_config: String,
+    /// The namespace of the Secret NAME-guard, which holds the guard's certificate [default: the context's]
+    #[arg(long, value_name = "NAMESPACE", env = "POD_NAMESPACE", value_parser = args::namespace_name)]
+    guard_namespace: Option<String>,
     /// Work only while holding a Lease
     #[arg(long)]
     leader_elect: bool,
@@ -63,6 +76,13 @@ pub struct ControllerArgs {
     log_format: LogFormat,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum GuardMode {
+    Deny,
+    Warn,
+    Off,
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum LogFormat {
     Text,
@@ -72,11 +92,13 @@ enum LogFormat {
 pub async fn run(global: &Global, args: ControllerArgs) -> Result<Exit, Error> {
     start_log(args.log_format);
     let mut cutoff = Cutoff::new(None)?;
-    let cannot_listen = |error| {
-        Error::Usage(format!("cannot listen on {}: {error}. Choose another address with --listen", args.listen))
-    };
-    let listener = TcpListener::bind(args.listen).await.map_err(cannot_listen)?;
+    let listener = listen(args.listen, "--listen").await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?, "starting");
+    let mut guard_listener = None;
+    if args.guard != GuardMode::Off {
+        let listener = guard_listener.insert(listen(args.guard_listen, "--guard-listen").await?);
+        tracing::info!(address = %listener.local_addr()?, "the guard listens");
+    }
     let health = Arc::new(Health::new(Metrics::new().map_err(std::io::Error::other)?));
     let _server = AbortOnDropHandle::new(tokio::spawn(health.clone().serve(listener)));
 
@@ -91,15 +113,24 @@ pub async fn run(global: &Global, args: ControllerArgs) -> Result<Exit, Error> {
         Ok::<_, Error>((engine, leadership))
     };
     let Ok(started) = cutoff.race(start).await else { return Ok(Exit::Done) };
-    let (engine, mut leadership) = started?;
+    let (engine, leadership) = started?;
     let recheck = (!args.recheck.is_zero()).then_some(args.recheck);
     let of_context = || engine.cluster.unpaced_client().default_namespace().to_owned();
     let store = Store::Secrets { namespace: args.save_namespace.clone().unwrap_or_else(of_context) };
+    let namespace = args.guard_namespace.clone().unwrap_or_else(of_context);
+    let config = GuardConfig { name: args.guard_config.clone(), namespace };
+    let guard =
+        guard_listener.map(|listener| GuardOptions { listener, config, only_warns: args.guard == GuardMode::Warn });
     let context = Context { engine, store, scope: args.scope(), soak: args.soak, recheck, health };
-    let was_told_to_stop = cutoff.race(controller::run(context, &mut leadership)).await.is_err();
-    leadership.resign().await;
+    let was_told_to_stop = controller::run(context, leadership, guard, cutoff.race(std::future::pending::<()>())).await;
     tracing::info!("stopped");
     Ok(if was_told_to_stop { Exit::Done } else { Exit::Blocked })
+}
+
+async fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener, Error> {
+    let cannot =
+        |error| Error::Usage(format!("cannot listen on {address}: {error}. Choose another address with {flag}"));
+    TcpListener::bind(address).await.map_err(cannot)
 }
 
 impl ControllerArgs {

@@ -1,15 +1,15 @@
-//! One Kubernetes event for each new reason of a request.
+//! Kubernetes events: one for each new reason of a request, and one for each change that the guard objects to.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Resource;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::causes::{self, BlockCause};
 use super::status::{self, READY, STALLED};
 use crate::api::{MigrationStatus, PRODUCT, Reason, StorageMigration};
 use crate::cluster::{Cluster, Request};
-use crate::model::{ApiError, text};
+use crate::model::{ApiError, CRD_API_VERSION, Crd, text};
 
 /// The API server refuses more.
 const LONGEST_NOTE: usize = 1024;
@@ -20,6 +20,12 @@ pub struct Event {
     is_warning: bool,
     reason: String,
     note: String,
+}
+
+impl Event {
+    pub fn warning(reason: impl ToString, note: String) -> Self {
+        Self { is_warning: true, reason: reason.to_string(), note }
+    }
 }
 
 pub fn between(before: Option<&MigrationStatus>, after: &MigrationStatus) -> Vec<Event> {
@@ -41,24 +47,34 @@ fn describing(status: &MigrationStatus) -> Vec<Event> {
     let reports: Vec<_> = status.resources.iter().map(|entry| &entry.report).collect();
     for BlockCause { reason, message } in causes::all(&reports) {
         if reason.to_string() != ready.reason {
-            events.push(Event { is_warning: true, reason: reason.to_string(), note: message });
+            events.push(Event::warning(reason, message));
         }
     }
     if let Some((report, lost)) = causes::values_lost(&reports) {
         let note = format!("{}: {}", report.name, lost.message);
-        events.push(Event { is_warning: true, reason: lost.reason.to_string(), note });
+        events.push(Event::warning(lost.reason, note));
     }
     events
 }
 
-/// The server chooses the event's name. kube's recorder adds to the request's, which may already be as long as a name can be.
 pub async fn record(cluster: &Cluster, request: &StorageMigration, event: &Event) -> Result<(), ApiError> {
+    create(cluster, json!(request.object_ref(&())), "Migrate", event).await
+}
+
+pub async fn record_on_crd(cluster: &Cluster, crd: &Crd, event: &Event) -> Result<(), ApiError> {
+    let regarding =
+        json!({"apiVersion": CRD_API_VERSION, "kind": "CustomResourceDefinition", "name": crd.name, "uid": crd.uid});
+    create(cluster, regarding, "Guard", event).await
+}
+
+/// The server chooses the event's name. kube's recorder adds to the object's, which may already be as long as a name can be.
+async fn create(cluster: &Cluster, regarding: Value, action: &str, event: &Event) -> Result<(), ApiError> {
     let body = json!({
         "metadata": {"generateName": format!("{PRODUCT}-")},
-        "regarding": request.object_ref(&()),
+        "regarding": regarding,
         "eventTime": MicroTime(Timestamp::now()),
         "type": if event.is_warning { "Warning" } else { "Normal" },
-        "action": "Migrate",
+        "action": action,
         "reason": event.reason,
         "note": text::clip(&event.note, LONGEST_NOTE),
         "reportingController": PRODUCT,

@@ -18,11 +18,33 @@ pub struct Health {
     /// Set once both watches have synced.
     catalog: OnceLock<Catalog>,
     failing_until: Mutex<Instant>,
+    guard: Mutex<GuardState>,
+}
+
+/// A Service sends the guard's requests only to a replica that is ready.
+#[derive(Clone, Copy, PartialEq)]
+pub enum GuardState {
+    Off,
+    Starting,
+    Serving,
+    Stopping,
 }
 
 impl Health {
     pub fn new(metrics: Metrics) -> Self {
-        Self { metrics, catalog: OnceLock::new(), failing_until: Mutex::new(Instant::now()) }
+        Self {
+            metrics,
+            catalog: OnceLock::new(),
+            failing_until: Mutex::new(Instant::now()),
+            guard: Mutex::new(GuardState::Off),
+        }
+    }
+
+    pub fn set_guard(&self, state: GuardState) {
+        let mut guard = self.guard.lock().unwrap_or_else(PoisonError::into_inner);
+        if *guard != GuardState::Stopping {
+            *guard = state;
+        }
     }
 
     pub(super) fn watch(&self, catalog: &Catalog) {
@@ -44,10 +66,13 @@ impl Health {
 
 async fn ready(State(health): State<Arc<Health>>) -> (StatusCode, &'static str) {
     let is_failing = *health.failing_until.lock().unwrap_or_else(PoisonError::into_inner) > Instant::now();
+    let guard = *health.guard.lock().unwrap_or_else(PoisonError::into_inner);
     match health.catalog.get() {
+        _ if guard == GuardState::Stopping => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
         None => (StatusCode::SERVICE_UNAVAILABLE, "the watches have not synced\n"),
         Some(catalog) if !catalog.is_live() => (StatusCode::SERVICE_UNAVAILABLE, "the watch on CRDs is down\n"),
         Some(_) if is_failing => (StatusCode::SERVICE_UNAVAILABLE, "the watch on StorageMigrations is down\n"),
+        Some(_) if guard == GuardState::Starting => (StatusCode::SERVICE_UNAVAILABLE, "the guard has no certificate\n"),
         Some(_) => (StatusCode::OK, "ok\n"),
     }
 }

@@ -52,7 +52,7 @@ impl Job {
             retire: request.retire.clone(),
             accepted: request.accepted.clone(),
             store: context.store.clone(),
-            soak: if request.is_automatic { context.soak } else { Duration::ZERO },
+            soak: if request.soaks { context.soak } else { Duration::ZERO },
             ..Options::default()
         };
         let name = report.name.clone();

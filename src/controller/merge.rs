@@ -55,25 +55,27 @@ pub fn obstacle(
 #[derive(Clone, Debug, PartialEq)]
 pub struct MergedRequest {
     pub is_custom: bool,
-    pub is_automatic: bool,
+    pub soaks: bool,
     pub dry_run: bool,
     pub retire: BTreeSet<String>,
     pub accepted: AcceptedLoss,
 }
 
 impl MergedRequest {
-    /// Every version that any of them retires, and only the loss that all of them accept.
-    pub fn of(requests: &[&MatchedRequest], is_custom: bool, dry_run: bool) -> Self {
+    /// Every version that any of them retires, and only the loss that all of them accept, or the CRD's annotation does.
+    pub fn of(requests: &[&MatchedRequest], crd: Option<&Crd>, dry_run: bool) -> Self {
         let accepted = |request: &&MatchedRequest| match request.is_automatic() {
             true => AcceptedLoss::default(),
             false => AcceptedLoss::new(&request.object.spec.allow_data_loss),
         };
+        let by_all = requests.iter().map(accepted).reduce(|a, b| a.intersection(&b)).unwrap_or_default();
+        let accepted = crd.iter().fold(by_all, |accepted, crd| accepted.union(&crd.overrides.accepted));
         Self {
-            is_custom,
-            is_automatic: requests.iter().all(|request| request.is_automatic()),
+            is_custom: crd.is_some(),
+            soaks: requests.iter().all(|request| request.is_automatic()) && !crd.is_some_and(Crd::is_pass_requested),
             dry_run,
             retire: requests.iter().flat_map(|request| request.retire()).collect(),
-            accepted: requests.iter().map(accepted).reduce(|a, b| a.intersection(&b)).unwrap_or_default(),
+            accepted,
         }
     }
 }
@@ -183,7 +185,7 @@ mod tests {
             (vec![automatic(allow(&["*"]))], [false, false]),
             (vec![], [false, false]),
         ] {
-            let merged = matched(&objects, |all| MergedRequest::of(all, true, false));
+            let merged = matched(&objects, |all| MergedRequest::of(all, None, false));
             assert_eq!(["spec.a", "spec.b"].map(|path| merged.accepted.covers(path)), expected, "{objects:?}");
         }
     }
@@ -191,8 +193,8 @@ mod tests {
     #[test]
     fn every_retired_version_counts_and_one_user_ends_the_soak() {
         let objects = [automatic(json!({"retireVersions": ["v1"]})), user(json!({"retireVersions": ["v2"]}))];
-        let merged = matched(&objects, |all| MergedRequest::of(all, true, false));
-        assert_eq!((Vec::from_iter(merged.retire), merged.is_automatic), (vec!["v1".into(), "v2".into()], false));
+        let merged = matched(&objects, |all| MergedRequest::of(all, None, false));
+        assert_eq!((Vec::from_iter(merged.retire), merged.soaks), (vec!["v1".into(), "v2".into()], false));
     }
 
     #[test]

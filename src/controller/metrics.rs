@@ -7,6 +7,7 @@ use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registr
 
 use super::causes;
 use crate::api::Report;
+use crate::guard::GuardOutcome;
 use crate::migrate::Progress;
 
 pub struct Metrics {
@@ -19,6 +20,9 @@ pub struct Metrics {
     failed: IntCounter,
     trims: IntCounter,
     values_lost: IntCounterVec,
+    allowed: IntCounter,
+    warned: IntCounter,
+    denied: IntCounter,
 }
 
 impl Metrics {
@@ -28,6 +32,7 @@ impl Metrics {
         let gauges = |name, help, labels| register(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?);
         let counters = |name, help, labels| register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
         let objects = counters("objects_total", "Objects that a pass dealt with, by outcome.", &["outcome"])?;
+        let decisions = counters("guard_decisions_total", "The guard's answers, dry runs aside.", &["verdict"])?;
         let needing = "CRDs whose storedVersions hold an old version, in any API group.";
         let blocked = "Resources that are Blocked or Unreadable, by reason.";
         let by_reason = "1 for each reason for which a resource is Blocked or Unreadable.";
@@ -41,6 +46,9 @@ impl Metrics {
             failed: objects.get_metric_with_label_values(&["failed"])?,
             trims: register(&registry, IntCounter::new("trims_total", "Times that storedVersions was trimmed.")?)?,
             values_lost: counters("values_lost_total", lost, &["resource"])?,
+            allowed: decisions.get_metric_with_label_values(&["allowed"])?,
+            warned: decisions.get_metric_with_label_values(&["warned"])?,
+            denied: decisions.get_metric_with_label_values(&["denied"])?,
             registry,
         })
     }
@@ -52,6 +60,14 @@ impl Metrics {
         self.migrated.inc_by(after.done.migrated - before.done.migrated);
         self.failed.inc_by(after.done.failed - before.done.failed);
         self.trims.inc_by(after.trims - before.trims);
+    }
+
+    pub(super) fn count_decision(&self, outcome: GuardOutcome) {
+        match outcome {
+            GuardOutcome::Allowed => self.allowed.inc(),
+            GuardOutcome::Warned => self.warned.inc(),
+            GuardOutcome::Denied => self.denied.inc(),
+        }
     }
 
     /// A resource may have several reports, one for each request that covers it.

@@ -5,6 +5,7 @@ mod automatic;
 mod catch_up;
 mod causes;
 mod events;
+mod guard_host;
 mod health;
 mod job;
 mod leader;
@@ -19,16 +20,21 @@ mod scope;
 mod state;
 mod status;
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{join, select};
 use tokio::task::LocalSet;
+use tokio_util::sync::CancellationToken;
 
+use self::guard_host::HostedGuard;
+use self::health::GuardState;
 pub use self::health::Health;
 pub use self::leader::{Election, Leadership};
 pub use self::metrics::Metrics;
 pub use self::scope::{Groups, Scope};
+use crate::guard::{self, GuardOptions};
 use crate::migrate::Engine;
 use crate::migrate::save::Store;
 
@@ -42,9 +48,30 @@ pub struct Context {
     pub health: Arc<Health>,
 }
 
+/// Runs until `stop`, and returns whether it lasted that long. Every replica guards, whether or not it leads.
+pub async fn run(context: Context, mut leadership: Leadership, guard: Option<GuardOptions>, stop: impl Future) -> bool {
+    let (context, stopping) = (Arc::new(context), CancellationToken::new());
+    let guarding = async {
+        let Some(options) = guard else { return };
+        context.health.set_guard(GuardState::Starting);
+        let host = Rc::new(HostedGuard::new(context.clone()));
+        LocalSet::new().run_until(guard::run(host, options, stopping.clone())).await;
+    };
+    let migrating = async {
+        let was_stopped = tokio::select! {
+            () = migrate(context.clone(), &mut leadership) => false,
+            _ = stop => true,
+        };
+        context.health.set_guard(GuardState::Stopping);
+        stopping.cancel();
+        leadership.resign().await;
+        was_stopped
+    };
+    join(guarding, migrating).await.1
+}
+
 /// Runs until it is dropped. A standby keeps its watches, so that it can take over at once.
-pub async fn run(context: Context, leadership: &mut Leadership) {
-    let context = Arc::new(context);
+async fn migrate(context: Arc<Context>, leadership: &mut Leadership) {
     let (requests, events) = requests::watch(&context);
     let (desired, reconciler) = publish::reconciler(&context, requests.store.clone(), events);
     let lead = async {

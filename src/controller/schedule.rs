@@ -129,7 +129,7 @@ impl<'a> Scheduler<'a> {
         dry_run: bool,
     ) -> Option<RunningJob> {
         let working: Vec<_> = registrations.iter().filter(|each| each.may_work).map(|each| each.request).collect();
-        let merged = MergedRequest::of(&working, crd.is_some(), dry_run);
+        let merged = MergedRequest::of(&working, crd.map(|history| &*history.crd), dry_run);
         let running = running.filter(|running| running.job.request == merged);
 
         let mut open = Vec::new();

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::causes::{self, BlockCause};
 use super::matching::MatchedRequest;
-use crate::api::{MigrationStatus, Phase, Reason, Report, ResourceStatus};
+use crate::api::{ALLOW_DATA_LOSS_ANNOTATION, MigrationStatus, Phase, Reason, Report, ResourceStatus};
 use crate::cluster::Crds;
 use crate::model::migration::retire;
 use crate::model::target::{self, TargetError};
@@ -85,7 +85,10 @@ pub fn condition<'a>(status: &'a MigrationStatus, kind: &str) -> Option<&'a Cond
 fn advise(report: &mut Report, request: &MatchedRequest, crds: &Crds) {
     let advice = match report.reason {
         Some(Reason::DataLoss | Reason::AdmissionMutates | Reason::LossUnchecked) if request.is_automatic() => {
-            "This request is automatic and accepts no loss: write one of your own, under another name".to_owned()
+            format!(
+                "This request is automatic and accepts no loss: write one of your own, under another name, or list the paths \
+                 in the CRD's annotation {ALLOW_DATA_LOSS_ANNOTATION}"
+            )
         }
         Some(Reason::DryRun) => "While this request exists, there is no automatic migration of it".to_owned(),
         Some(reason @ (Reason::NoMatch | Reason::OutOfScope)) if !crds.contains_key(&report.name) => {

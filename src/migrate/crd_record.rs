@@ -3,8 +3,11 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::Engine;
 use crate::cluster::crds::{self, StatusChange};
+use crate::model::crd::Condition;
 use crate::model::crd::record::{self, PassResult, Writers};
 use crate::model::{ApiError, Crd, ErrorKind};
 
@@ -12,18 +15,34 @@ const MOST_TRIES: usize = 4;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 impl Engine {
-    /// `crd` is as it was read before the pass.
-    pub(super) async fn remember(&self, crd: &Crd, shown: PassResult, writers: &Writers) {
-        if let Ok(Err(error)) = tokio::time::timeout(PATIENCE, self.write_record(crd, shown, writers)).await {
-            tracing::debug!(resource = crd.name, cause = error.without_values(None), "the record was not written");
+    /// `before` is the CRD as it was read before the pass.
+    pub(super) async fn remember(&self, before: &Crd, mut shown: PassResult, writers: &Writers) {
+        let update = |crd: &Crd, now| {
+            // What the pass has shown holds only for the CRD that it ran on.
+            if crd != before && (crd.generation != before.generation || crd.needs_migration()) {
+                shown = PassResult::Nothing;
+            }
+            record::updated_conditions(crd, shown, writers, now)
+        };
+        if let Ok(Err(error)) = tokio::time::timeout(PATIENCE, self.write_record(before, update)).await {
+            tracing::debug!(resource = before.name, cause = error.without_values(None), "the record was not written");
         }
     }
 
-    async fn write_record(&self, before: &Crd, mut shown: PassResult, writers: &Writers) -> Result<(), ApiError> {
+    /// Tells the controller that leads to migrate this CRD with no soak.
+    pub async fn request_pass(&self, crd: &Crd) -> Result<(), ApiError> {
+        self.write_record(crd, record::with_pass_requested).await
+    }
+
+    async fn write_record(
+        &self,
+        before: &Crd,
+        mut update: impl FnMut(&Crd, Timestamp) -> Option<Vec<Condition>>,
+    ) -> Result<(), ApiError> {
         let mut crd = before.clone();
         for _ in 0..MOST_TRIES {
-            let now = self.cluster.server_time().unwrap_or_else(jiff::Timestamp::now);
-            let Some(conditions) = record::updated_conditions(&crd, shown, writers, now) else { break };
+            let now = self.cluster.server_time().unwrap_or_else(Timestamp::now);
+            let Some(conditions) = update(&crd, now) else { break };
             let change = StatusChange { stored_versions: None, conditions: Some(conditions) };
             match self.cluster.send(&crds::set_status(&crd, &change).unpaced()).await.map(drop) {
                 Err(ApiError { kind: ErrorKind::Conflict, .. }) => {}
@@ -33,10 +52,6 @@ impl Engine {
             crd = fresh.parse(Crd::parse)?;
             if crd.uid != before.uid {
                 break;
-            }
-            // What the pass has shown holds only for the CRD that it ran on.
-            if crd.generation != before.generation || crd.needs_migration() {
-                shown = PassResult::Nothing;
             }
         }
         Ok(())

@@ -67,6 +67,7 @@ impl Engine {
         to: &str,
         options: &Options,
     ) -> Result<Report, Obstacle> {
+        let options = &options.for_crd(&definition.crd);
         let force = options.force || definition.crd.unverified_trim().is_some();
         let found = Reporter::default();
         found.send_modify(|found| found.report = definition.crd.report());

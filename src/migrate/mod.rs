@@ -34,7 +34,7 @@ use crate::cluster::{Catalog, Cluster, Servers};
 use crate::model::crd::record::Writers;
 use crate::model::migration::retire;
 use crate::model::migration::route::{LossCheckMethod, OldVersion, RouteOptions};
-use crate::model::{AcceptedLoss, ApiError, Obstacle, StaleObjects};
+use crate::model::{AcceptedLoss, ApiError, Crd, Obstacle, StaleObjects};
 
 /// The JSON of all objects that are being rewritten at once. Parsed, it is several times as much.
 const BYTES_IN_FLIGHT: u32 = 6 << 20;
@@ -86,6 +86,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// These options, and the loss that the CRD's annotation accepts.
+    pub fn for_crd(&self, crd: &Crd) -> Self {
+        Self { accepted: self.accepted.union(&crd.overrides.accepted), ..self.clone() }
+    }
+
     /// Whether each object has to be read through this version too.
     fn needs_view(&self, source: &OldVersion) -> bool {
         source.may_be_stored && (source.check != LossCheckMethod::Needless || self.store.is_backup())

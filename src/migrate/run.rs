@@ -108,8 +108,10 @@ impl Engine {
         }
         // In both cases, objects may be stored at a version that storedVersions does not list.
         let has_unlisted = crd.rescued_versions().iter().any(|version| !crd.stored_versions.contains(version));
-        let options =
-            &Options { force: options.force || has_unlisted || crd.unverified_trim().is_some(), ..options.clone() };
+        let options = &Options {
+            force: options.force || has_unlisted || crd.unverified_trim().is_some(),
+            ..options.for_crd(crd)
+        };
         let rewrites_all = crd.needs_trim() || options.force;
         if !rewrites_all && crd.served().next().is_none() && options.retire.is_empty() {
             snapshot.confirm().await?;

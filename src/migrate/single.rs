@@ -20,7 +20,7 @@ pub struct SingleRewrite {
 
 impl SingleRewrite {
     pub fn plan(definition: Definition, options: &Options) -> Result<Self, Obstacle> {
-        let options = Options { force: definition.crd.unverified_trim().is_some(), ..options.clone() };
+        let options = Options { force: definition.crd.unverified_trim().is_some(), ..options.for_crd(&definition.crd) };
         let target = Target::Custom(definition.crd.clone().into());
         let route = Route::plan(definition, options.route_request())?;
         Ok(Self { route, target, options, progress: Reporter::default() })

@@ -54,6 +54,23 @@ impl AcceptedLoss {
         Self(paths.into_iter().map(|path| normal(path.as_ref())).filter(|path| !path.is_empty()).collect())
     }
 
+    /// Reads paths with commas between. An annotation outlives the upgrade that it was meant for, so `*` counts for nothing.
+    pub fn from_annotation(list: &str) -> Self {
+        let (mut is_quoted, mut is_escaped) = (false, false);
+        let is_separator = |c: char| {
+            is_quoted ^= c == '"' && !is_escaped;
+            is_escaped = c == '\\' && !is_escaped;
+            c == ',' && !is_quoted
+        };
+        let mut accepted = Self::new(list.split(is_separator));
+        accepted.0.remove(EVERYTHING);
+        accepted
+    }
+
+    pub fn to_annotation(&self) -> String {
+        self.paths().collect::<Vec<_>>().join(",")
+    }
+
     pub fn is_everything(&self) -> bool {
         self.0.contains(EVERYTHING)
     }
@@ -69,6 +86,11 @@ impl AcceptedLoss {
     pub fn covers(&self, path: &str) -> bool {
         let path = normal(path);
         self.is_everything() || self.0.iter().any(|accepted| is_within(&path, accepted))
+    }
+
+    /// What either accepts.
+    pub fn union(&self, other: &Self) -> Self {
+        Self(&self.0 | &other.0)
     }
 
     /// What both accept.
@@ -96,6 +118,19 @@ mod tests {
         }
         for path in ["spec", "spec.agents", "spec.ports[].name", "spec[\"agent.x\"]"] {
             assert!(!accepted.covers(path), "{path}");
+        }
+    }
+
+    #[test]
+    fn an_annotation_lists_paths_and_never_accepts_everything() {
+        for (list, expected) in [
+            ("spec.a, .spec.ports[].b,\n", &["spec.a", "spec.ports.b"][..]),
+            (r#"spec["a,\"b,"],spec.c"#, &["spec.c", r#"spec["a,\"b,"]"#]),
+            ("*, .*,[]*", &[]),
+        ] {
+            let accepted = AcceptedLoss::from_annotation(list);
+            assert_eq!(Vec::from_iter(accepted.paths()), expected, "{list}");
+            assert_eq!(AcceptedLoss::from_annotation(&accepted.to_annotation()), accepted);
         }
     }
 

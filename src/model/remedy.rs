@@ -196,6 +196,11 @@ pub fn for_loss(reason: Reason, lost: &[&Lost]) -> Obstacle {
     Obstacle { reason, message, paths: roots.into_iter().take(MOST_PATHS).map(|root| text::clip(root, 300)).collect() }
 }
 
+/// The arguments of the kubectl command that sets an annotation of a CRD.
+pub fn annotate(crd: &str, key: &str, value: &str) -> String {
+    format!("annotate crd {} --overwrite {key}={}", shell_word(crd), shell_word(value))
+}
+
 pub fn no_served_version() -> Obstacle {
     Obstacle::new(
         Reason::NoServedVersion,

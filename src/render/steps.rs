@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::command::Invocation;
-use crate::api::{EDIT_ANNOTATION, Phase, Reason, Report};
+use crate::api::{ALLOW_DATA_LOSS_ANNOTATION, EDIT_ANNOTATION, Phase, Reason, Report};
 use crate::check::Checked;
 use crate::model::migration::retire;
 use crate::model::text::{list, printable, shell_word};
@@ -42,6 +42,9 @@ pub fn describe(Step { crd, action }: &Step) -> String {
             format!("repoint the ownerReferences of {} from {} to {to}", list(resources, 10), repoint.from)
         }
         Action::Keep { owner } => format!("mark the CRD so that {owner} keeps it"),
+        Action::AcceptLoss { paths } => {
+            format!("annotate the CRD, so that the guard accepts the loss of {}", list(paths.paths(), 10))
+        }
         Action::HandBack { installer, contested } => {
             let fields = if contested.is_empty() { "the edited fields".to_owned() } else { list(contested, 10) };
             format!("hand {fields} to {}", installer.as_ref().map_or("the installer", |installer| &installer.manager))
@@ -117,6 +120,11 @@ impl<'a> ByHand<'a> {
                     format!("prepare {} --retire {} --repair-references", shell_word(name), shell_word(&repoint.from));
                 self.invocation.cluster.ours(&arguments)
             }
+            Action::AcceptLoss { paths } => self.invocation.cluster.kubectl(&remedy::annotate(
+                name,
+                ALLOW_DATA_LOSS_ANNOTATION,
+                &paths.to_annotation(),
+            )),
             Action::SaveValues { .. } | Action::BackUp { .. } => return None,
         })
     }

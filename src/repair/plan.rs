@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::step::{Action, Stage, Step, ValuesAtRisk};
-use crate::check::{CheckOptions, Code, CrdFacts, Evidence, Facts, Finding, PruneTime, Pruning, Repair, StorageFix};
-use crate::model::{Crd, Edit, Installer, Operation, StorageMove};
+use crate::check::{
+    CheckOptions, Code, CrdFacts, Evidence, Facts, Finding, Observation, PruneTime, Pruning, Repair, StorageFix,
+};
+use crate::model::{AcceptedLoss, Crd, Edit, Installer, Operation, StorageMove, path};
 
 /// Why nothing is done at all.
 #[derive(Clone, Debug, PartialEq)]
@@ -135,6 +137,7 @@ fn actions(
     if options.backs_up {
         actions.extend(backup(crd, findings, moves_storage)?);
     }
+    actions.extend(accept_for_guard(crd, findings, check));
     let leaves_trace = !needs.edits.is_empty() && leaves_trace(installer.as_ref(), options);
     if leaves_trace || crd.now.is_being_edited() || needs.hands_back || !needs.contested.is_empty() {
         actions.push(Action::HandBack { installer, contested: needs.contested });
@@ -181,6 +184,29 @@ fn at_stake(crd: &CrdFacts, needs: &Needs, moves_storage: bool) -> Vec<ValuesAtR
         });
     }
     all
+}
+
+/// The guard knows nothing of our flags, so a loss that they accept for the install goes on the CRD.
+fn accept_for_guard(crd: &CrdFacts, findings: &[&Finding], check: &CheckOptions) -> Option<Action> {
+    let by_install = findings.iter().filter(|finding| match &finding.evidence {
+        Evidence::AcceptedLoss { by_install, .. } => *by_install,
+        Evidence::UnseenLoss { to_accept, migrates, .. } => to_accept.is_empty() && !migrates,
+        _ => false,
+    });
+    let mut paths: BTreeSet<_> = by_install.flat_map(|finding| &finding.paths).collect();
+    if !crd.is_refused_by_guard || paths.is_empty() {
+        return None;
+    }
+    // A finding keeps only so many paths, but their roots cover the rest.
+    for pruning in crd.objects.prunings.iter().filter(|pruning| pruning.when != PruneTime::Migration) {
+        if let Observation::Objects(losses) = &pruning.seen {
+            paths.extend(&losses.accepted.roots);
+        }
+    }
+    let is_outermost = |at: &&&String| !paths.iter().any(|other| other != *at && path::is_within(at, other));
+    let lost = AcceptedLoss::new(paths.iter().filter(is_outermost));
+    let paths = lost.intersection(&check.accepted).union(&crd.now.overrides.accepted);
+    (paths != crd.now.overrides.accepted).then_some(Action::AcceptLoss { paths })
 }
 
 /// Whole objects go to the backup ahead of the migration too.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::api::{Phase, Report};
-use crate::model::{Edit, HelmReleaseId, Installer, ReleaseOwner, Repoint, Schema};
+use crate::model::{AcceptedLoss, Edit, HelmReleaseId, Installer, ReleaseOwner, Repoint, Schema};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
@@ -49,6 +49,10 @@ pub enum Action {
     /// Marks the CRD so that its installer does not delete it.
     Keep {
         owner: ReleaseOwner,
+    },
+    /// Sets the CRD's annotation to these paths, so that the guard lets the install through.
+    AcceptLoss {
+        paths: AcceptedLoss,
     },
     /// Leaves no trace of our edits. The installer also gets the `contested` fields, on which its apply would conflict.
     HandBack {
@@ -96,7 +100,7 @@ impl Step {
             }
             Action::Migrate { .. } => Stage::Migrations,
             Action::RepointHelmRelease { .. } | Action::RepointOwnerReferences { .. } => Stage::References,
-            Action::Edit { .. } | Action::Keep { .. } => Stage::EditsForInstall,
+            Action::Edit { .. } | Action::Keep { .. } | Action::AcceptLoss { .. } => Stage::EditsForInstall,
             Action::HandBack { .. } => Stage::HandingBack,
         }
     }

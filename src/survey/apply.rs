@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::failure::dry_run_gap;
 use super::helm::HelmReleases;
-use crate::api::Reason;
+use crate::api::{GUARD_ANNOTATION, Reason};
 use crate::check::compare::refusals::{self, DryRunRefusal};
 use crate::check::{ApplyFacts, CheckOptions, CrdFacts, Fact, Gap, NewCrd, Refusal};
 use crate::cluster::{Cluster, PatchKind, Request};
@@ -15,7 +15,7 @@ use crate::model::crd::json::version_entry;
 use crate::model::install::last_applied::{LAST_APPLIED, last_applied, last_applied_text, leaves_webhook, merge_patch};
 use crate::model::{ApiError, CRD_API_VERSION, ErrorKind, Installer, Method, Obstacle, Operation};
 
-/// A round removes at least one of four kinds of refusal, and meets a CRD that someone has just written now and then.
+/// A round removes at least one of five kinds of refusal, and meets a CRD that someone has just written now and then.
 const MOST_ROUNDS: usize = 8;
 
 /// Adds the API server's refusals to `crd.applies`.
@@ -39,8 +39,20 @@ pub async fn update(
                 let is_forced = installer.forces() || options.method.is_some_and(|asked| asked != *method);
                 let is_strict = installer.manager.starts_with("kubectl");
                 let (live, document) = (live.clone(), document.clone());
-                let dry_run = DryRun { cluster, crd, installer, kind, live, document, is_forced, is_strict };
-                dry_run.run(&mut found).await.err().map(dry_run_gap).transpose()?
+                let mut dry_run = DryRun {
+                    cluster,
+                    crd,
+                    installer,
+                    kind,
+                    live,
+                    document,
+                    is_forced,
+                    is_strict,
+                    is_refused_by_guard: false,
+                };
+                let outcome = dry_run.run(&mut found).await;
+                crd.is_refused_by_guard |= dry_run.is_refused_by_guard;
+                outcome.err().map(dry_run_gap).transpose()?
             }
             Err(gap) => Some(gap),
         };
@@ -91,12 +103,13 @@ struct DryRun<'a> {
     document: Value,
     is_forced: bool,
     is_strict: bool,
+    is_refused_by_guard: bool,
 }
 
 impl DryRun<'_> {
     /// One refusal can hide another: a conflict hides validation, which hides admission. So it asks again without each
     /// one that it knows, until the CRD passes or nothing more can be taken out.
-    async fn run(mut self, found: &mut BTreeSet<Refusal>) -> Result<(), ApiError> {
+    async fn run(&mut self, found: &mut BTreeSet<Refusal>) -> Result<(), ApiError> {
         for _ in 0..MOST_ROUNDS {
             let reply = match self.cluster.send(&self.request()).await {
                 Ok(_) => return Ok(()),
@@ -117,6 +130,10 @@ impl DryRun<'_> {
 
     /// Returns whether the next dry run differs from the last.
     fn take_out(&mut self, reply: &DryRunRefusal) -> bool {
+        if reply.is_by_guard {
+            self.document["metadata"]["annotations"][GUARD_ANNOTATION] = "warn".into();
+            return !std::mem::replace(&mut self.is_refused_by_guard, true);
+        }
         let before = (self.is_forced, self.is_strict, self.document["spec"].clone());
         let is_v1 = self.document["apiVersion"] == CRD_API_VERSION;
         for refusal in &reply.refusals {

@@ -10,9 +10,9 @@ mod gather;
 mod helm;
 mod live;
 mod objects;
-#[expect(dead_code, reason = "no caller judges a single change yet")]
 mod one_crd;
 mod overview;
+mod sample;
 mod serving;
 #[cfg(test)]
 pub mod testing;
@@ -20,4 +20,6 @@ pub mod testing;
 pub use self::files::from_files;
 pub use self::helm::render_context;
 pub use self::live::ClusterSurvey;
+pub use self::one_crd::one_crd;
 pub use self::overview::{Overview, overview};
+pub use self::sample::first_objects;

@@ -1,5 +1,7 @@
 //! Streams a CRD's objects past the checks: once, unless the checks need the views of several versions.
 
+use std::future::pending;
+
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -20,7 +22,7 @@ pub async fn read(cluster: &Cluster, crd: &CrdFacts, mut checks: ObjectChecks) -
     }
     for (version, of_version) in checks.by_version.extract_if(.., |version, _| crd.now.serves(version)) {
         let endpoint = Endpoint::custom(cluster, &crd.now, &version);
-        let (of_version, listed) = scan(cluster, &[endpoint], of_version, VersionChecks::visit).await;
+        let (of_version, listed) = scan(cluster, &[endpoint], of_version, VersionChecks::visit, pending()).await;
         let seen = match listed {
             Ok(_) => Observation::Objects(()),
             Err(error) => Observation::Unknown(unlisted(cluster, &crd.now, error)?),
@@ -58,7 +60,8 @@ async fn read_metadata(
         metadata.add(object, &next);
         checks.iter_mut().for_each(|checks| checks.visit(object));
     };
-    let ((metadata, of_first), listed) = scan(cluster, &endpoints, (MetadataFacts::default(), of_first), visit).await;
+    let ((metadata, of_first), listed) =
+        scan(cluster, &endpoints, (MetadataFacts::default(), of_first), visit, pending()).await;
     let seen;
     (facts.metadata, seen) = match listed {
         Ok(true) => (Ok(metadata), Observation::Objects(())),
@@ -80,11 +83,12 @@ async fn read_metadata(
 
 /// Like [`each_object`], but objects are parsed and visited on another thread, while the next page is fetched. So no
 /// check can hold up the probes of a controller. If this future is dropped, that thread stops at the next object.
-async fn scan<T: Send + 'static>(
+pub async fn scan<T: Send + 'static>(
     cluster: &Cluster,
     endpoints: &[Endpoint],
     mut state: T,
     visit: impl Fn(&mut T, &Object) + Send + 'static,
+    give_up: impl Future<Output = ApiError>,
 ) -> (T, Result<bool, ApiError>) {
     let (pages, mut queue) = mpsc::channel::<Page>(1);
     let dropped = CancellationToken::new();
@@ -101,7 +105,10 @@ async fn scan<T: Send + 'static>(
     });
     // The worker hangs up only after an error, which is then the one that counts.
     let send = async move |page| pages.send(page).await.map_err(|_| ApiError::new(ErrorKind::Garbled, ""));
-    let listed = each_readable_page(cluster, endpoints, send).await;
+    let listed = tokio::select! {
+        listed = each_readable_page(cluster, endpoints, send) => listed,
+        error = give_up => Err(error),
+    };
     let (state, parsed) = worker.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
     (state, parsed.and(listed))
 }

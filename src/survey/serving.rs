@@ -49,7 +49,7 @@ fn has_bad_ca_bundle(live: &Value) -> bool {
 /// With no object to convert, a LIST says nothing of the webhook. A dry run of a create has the server call it.
 async fn try_webhook(cluster: &Cluster, crd: &Crd, live: &Value) -> Partial<ServingFault> {
     let other = crd.served().map(|version| &version.name).find(|name| **name != crd.storage_version);
-    let Some(version) = other.filter(|_| crd.webhook.is_some()) else { return Partial::default() };
+    let (Some(version), Some(_)) = (other, &crd.webhook) else { return Partial::default() };
     let namespace = crd.is_namespaced.then_some(["namespaces", "default"]);
     let path =
         ["apis", &crd.group, version].into_iter().chain(namespace.into_iter().flatten()).chain([&*crd.names.plural]);

@@ -21,6 +21,18 @@ groups:
           summary: "Another client's write has removed values of {{ $labels.resource }}."
           description: "They were saved first. For the objects and the command that puts them back, run: kubectl describe storagemigrations"
           runbook_url: "docs/reasons.md#valueslost"
+      - alert: StorageMigratorChangeRefused
+        # A refusal before a new pod's first scrape would escape increase() alone.
+        expr: >-
+          max(increase(storage_migrator_guard_decisions_total{verdict="denied"}[1h]) > 0
+          or (storage_migrator_guard_decisions_total{verdict="denied"} > 0
+          unless storage_migrator_guard_decisions_total offset 1h))
+        labels:
+          severity: warning
+        annotations:
+          summary: The guard has refused a change of a CRD, so an upgrade or an uninstall is incomplete.
+          description: "For the CRD, the sender and the way out, run: kubectl get events --namespace default --field-selector reason=ChangeRefused"
+          runbook_url: "docs/guard.md#after-a-refusal"
       - alert: StorageMigratorCrdsNeedMigration
         expr: max(storage_migrator_crds_needing_migration) > 0
         for: 6h

@@ -73,6 +73,16 @@ subjects:
 {{- dig "namespace" "storage-migrator-saved" (.Values.savedValues | default dict) -}}
 {{- end -}}
 
+{{/*
+The guard's values as JSON, or {} if it is off. With no group it can only warn, which is not worth a right that no policy confines.
+*/}}
+{{- define "storage-migrator.guard" -}}
+{{- $guard := mergeOverwrite (dict "mode" "deny" "failurePolicy" "Ignore" "port" 9443 "url" "") (.Values.guard | default dict) -}}
+{{- $isOff := has (toString (dig "mode" "deny" (.Values.guard | default dict))) (list "off" "false") -}}
+{{- $isUseful := or .Values.apiGroups (include "storage-migrator.hasPolicy" .) -}}
+{{- ternary dict $guard (or $isOff (not $isUseful)) | toJson -}}
+{{- end -}}
+
 {{/* The controller's arguments as a JSON list. config/groups replaces the second by its position. */}}
 {{- define "storage-migrator.args" -}}
 {{- $groups := include "storage-migrator.groups" (list . "core") | fromJsonArray -}}
@@ -83,6 +93,12 @@ subjects:
       (print "--save-namespace=" (include "storage-migrator.savedNamespace" .)) -}}
 {{- if .Values.leaderElection -}}
 {{- $args = concat $args (list "--leader-elect" (print "--lease-name=" (include "storage-migrator.name" .))) -}}
+{{- end -}}
+{{- with include "storage-migrator.guard" . | fromJson -}}
+{{- $args = concat $args (list
+      (print "--guard=" .mode)
+      (printf "--guard-listen=%s:%d" $.Values.listen.address (int .port))
+      (print "--guard-config=" (include "storage-migrator.name" $))) -}}
 {{- end -}}
 {{- if not .Values.auto }}{{ $args = append $args "--no-auto" }}{{ end -}}
 {{- range .Values.include }}{{ $args = append $args (print "--include=" .) }}{{ end -}}

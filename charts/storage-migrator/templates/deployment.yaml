@@ -53,6 +53,10 @@ spec:
           ports:
             - name: http
               containerPort: {{ int .Values.listen.port }}
+            {{- with include "storage-migrator.guard" . | fromJson }}
+            - name: guard
+              containerPort: {{ int .port }}
+            {{- end }}
           livenessProbe:
             httpGet:
               path: /healthz

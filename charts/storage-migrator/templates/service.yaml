@@ -10,3 +10,8 @@ spec:
     - name: http
       port: {{ int .Values.listen.port }}
       targetPort: http
+    {{- with include "storage-migrator.guard" . | fromJson }}
+    - name: guard
+      port: {{ int .port }}
+      targetPort: guard
+    {{- end }}

@@ -3,6 +3,7 @@
 mod aso;
 mod corpus;
 mod datadog;
+mod guard;
 mod knative;
 mod offline;
 mod pulumi;

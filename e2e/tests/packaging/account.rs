@@ -84,11 +84,11 @@ fn with_every_group_it_rewrites_secrets_and_crds_but_changes_no_spec() {
     let built_ins = ["secrets", "customresourcedefinitions.apiextensions.k8s.io"];
     release.request("rotation", json!({"resources": built_ins, "runId": "key-2"}));
     let request = release.wait_for_reason("rotation", "Migrated");
-    for resource in built_ins {
+    for (resource, count) in built_ins.into_iter().zip([3, 2]) {
         let mut reports = items(&request["status"]["resources"]).iter();
         let report = reports.find(|report| report["name"] == resource).unwrap();
-        // Two CRDs; the password and Helm's record of the release.
-        assert_eq!(report["objects"]["migrated"], 2, "{report}");
+        // The Secrets are the password, the guard's certificate and Helm's record of the release.
+        assert_eq!(report["objects"]["migrated"], count, "{report}");
     }
     controller.stop();
 }

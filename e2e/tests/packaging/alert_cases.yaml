@@ -40,6 +40,29 @@ tests:
       - {alertname: StorageMigratorValuesLost, eval_time: 26h}
       - {alertname: StorageMigratorValuesLost, eval_time: 30h20m, exp_alerts: *lost}
 
+  - name: a refusal fires at once and for an hour, also before a pod's first scrape
+    interval: 1m
+    input_series:
+      - series: storage_migrator_guard_decisions_total{pod="a",verdict="denied"}
+        values: 0+0x10 1+0x200
+      - series: storage_migrator_guard_decisions_total{pod="a",verdict="warned"}
+        values: 0+1x210
+      - series: storage_migrator_guard_decisions_total{pod="b",verdict="denied"}
+        values: _x120 1+0x90
+    alert_rule_test:
+      - {alertname: StorageMigratorChangeRefused, eval_time: 9m}
+      - alertname: StorageMigratorChangeRefused
+        eval_time: 12m
+        exp_alerts: &refused
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The guard has refused a change of a CRD, so an upgrade or an uninstall is incomplete.
+              description: "For the CRD, the sender and the way out, run: kubectl get events --namespace default --field-selector reason=ChangeRefused"
+              runbook_url: https://example.com/docs/guard.md#after-a-refusal
+      - {alertname: StorageMigratorChangeRefused, eval_time: 80m}
+      - {alertname: StorageMigratorChangeRefused, eval_time: 122m, exp_alerts: *refused}
+      - {alertname: StorageMigratorChangeRefused, eval_time: 190m}
+
   - name: CRDs left for hours fire, until they are migrated
     interval: 1m
     input_series:

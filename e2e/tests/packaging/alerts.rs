@@ -66,7 +66,7 @@ fn the_rendered_rules_fire_when_they_should() {
     folder.write("rules.yaml", find(&objects, "PrometheusRule")["spec"].to_string());
     folder.write("cases.yaml", include_str!("alert_cases.yaml"));
     let promtool = |words| Cmd::new("promtool").words(words).current_dir(folder.path()).run();
-    promtool("check rules rules.yaml").success().says("4 rules found");
+    promtool("check rules rules.yaml").success().says("5 rules found");
     promtool("test rules cases.yaml").success();
 }
 

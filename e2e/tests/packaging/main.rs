@@ -6,6 +6,7 @@ mod account;
 mod alerts;
 mod bundle;
 mod dist;
+mod guard;
 mod hook;
 mod kustomize;
 mod lifecycle;

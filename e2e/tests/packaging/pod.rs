@@ -26,13 +26,14 @@ impl Pod {
     }
 
     /// The binary with the container's arguments and environment, under its account's token.
-    /// Only the address to listen on differs, as there is no network namespace.
-    pub fn command(&self, listen: Option<&Port>) -> Cmd {
+    /// Only the addresses of its probes and its guard differ, as there is no network namespace.
+    pub fn command(&self, listen: Option<&[Port; 2]>) -> Cmd {
         let container = self.container();
         assert!(container["command"].is_null(), "the image's entry point");
         let arguments = items(&container["args"]).iter().map(|argument| match listen {
-            Some(port) if text(argument).starts_with("--listen=") => {
-                format!("--listen={}", port.address())
+            Some([port, _]) if text(argument).starts_with("--listen=") => format!("--listen={}", port.address()),
+            Some([_, port]) if text(argument).starts_with("--guard-listen=") => {
+                format!("--guard-listen={}", port.address())
             }
             _ => text(argument).replace("$$", "$"),
         });
@@ -50,9 +51,13 @@ impl Pod {
 
     /// Starts the controller, and returns once the container's own probes pass.
     pub fn start(&self) -> Replica {
-        let port = Port::reserve();
-        let mut process = self.command(Some(&port)).spawn();
-        let http = Api::new(&format!("http://{}", port.address()), "");
+        self.start_guarding_at(Port::reserve())
+    }
+
+    pub fn start_guarding_at(&self, guard: Port) -> Replica {
+        let ports = [Port::reserve(), guard];
+        let mut process = self.command(Some(&ports)).spawn();
+        let http = Api::new(&format!("http://{}", ports[0].address()), "");
         for probe in ["livenessProbe", "readinessProbe"] {
             let request = &self.container()[probe]["httpGet"];
             assert_eq!(request["port"], self.container()["ports"][0]["name"]);
@@ -61,7 +66,7 @@ impl Pod {
                 http.get(text(&request["path"])).is_ok()
             });
         }
-        Replica { process, http, _port: port }
+        Replica { process, http, _ports: ports }
     }
 
     /// Asserts that the server's restricted level admits this pod, and that it is enforced.
@@ -86,7 +91,7 @@ impl Pod {
 pub struct Replica {
     pub process: Process,
     http: Api,
-    _port: Port,
+    _ports: [Port; 2],
 }
 
 impl Replica {

@@ -20,7 +20,7 @@ fn both_helms_lint_the_chart() {
 #[test]
 fn an_unset_value_passes_no_flag() {
     assert_eq!(
-        arguments(&render(&json!({"leaderElection": false}))),
+        arguments(&render(&json!({"leaderElection": false, "guard": {"mode": "off"}}))),
         [
             "controller",
             "--api-groups=",
@@ -42,7 +42,8 @@ fn every_setting_becomes_a_flag_that_the_binary_takes() {
         arguments.join(" "),
         "controller --api-groups=a.io,b.io --listen=[::1]:9090 --log-format=json \
          --save-namespace=storage-migrator-saved --leader-elect \
-         --lease-name=sm-storage-migrator --no-auto --include=*.a.io --include=*.b.io --exclude=x.a.io \
+         --lease-name=sm-storage-migrator --guard=deny --guard-listen=[::1]:9443 --guard-config=sm-storage-migrator \
+         --no-auto --include=*.a.io --include=*.b.io --exclude=x.a.io \
          --api-server=https://127.0.0.1:1 --soak=1h30m --settle=0s --recheck=2m --concurrency=8 --qps=0 \
          --retry-for=90s"
     );
@@ -55,7 +56,7 @@ fn text_stays_one_argument() {
     let glob = "a\"\n- --no-auto # {{ .Chart }} $(POD_NAMESPACE)";
     let objects = render(&json!({"include": [glob], "qps": 1_000_000}));
     let expected = format!("--include={}", glob.replace('$', "$$"));
-    assert_eq!(arguments(&objects)[7..], [&expected, "--qps=1000000"]);
+    assert_eq!(arguments(&objects)[10..], [&expected, "--qps=1000000"]);
 }
 
 #[test]
@@ -86,6 +87,9 @@ fn a_bad_value_is_refused_by_name() {
         (json!({"extraArgs": "--qps=1"}), "extraArgs"),
         (json!({"commonLabels": {"team": 7}}), "commonLabels"),
         (json!({"prometheusRule": {"docsUrl": "https://example.com/{{ $value }}"}}), "docsUrl"),
+        (json!({"guard": {"mode": true}}), "mode"),
+        (json!({"guard": {"url": "https://example.com"}}), "url"),
+        (json!({"guard": {"port": 8080}}), "must differ"),
         (json!({"concurrency": 0}), "concurrency"),
         (json!({"image": {"tags": "1"}}), "tags"),
         (json!({"replicas": 2, "leaderElection": false}), "leaderElection=true"),

@@ -70,7 +70,9 @@ fn fault(document: &Document, crd: &Crd, version: &str, validator: &mut Validato
     let mut object: Value = serde_json::from_str(document.json.as_deref()?).ok()?;
     let unknown_fields = validator.unknown_fields(&object);
     // An apply of the main resource leaves a status subresource alone.
-    if let Some(fields) = object.as_object_mut().filter(|_| served.has_status) {
+    if served.has_status
+        && let Some(fields) = object.as_object_mut()
+    {
         fields.remove("status");
     }
     let mut validation = validator.check_manifest(&object);

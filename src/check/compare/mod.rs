@@ -1,6 +1,7 @@
 //! Derives facts from the CRDs, objects and replies that a survey has read.
 
 pub mod change;
+mod incoming;
 pub mod live_crds;
 pub mod manifests;
 pub mod membership;
@@ -11,6 +12,7 @@ pub mod rights;
 pub mod unchanged;
 
 pub use self::change::CrdChange;
+pub use self::incoming::IncomingChange;
 pub use self::live_crds::{LiveCrd, LiveCrds};
 pub use self::membership::InstalledSet;
 pub use self::objects::{ObjectChecks, VersionChecks};

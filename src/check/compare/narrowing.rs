@@ -9,50 +9,54 @@ use serde_json::Value;
 use super::change::CrdChange;
 use crate::check::facts::{PruneTime, StorageFix};
 use crate::model::crd::version::priority;
-use crate::model::{Schema, path};
+use crate::model::loss::{self, Transform};
+use crate::model::saved::{self, SavedValue};
+use crate::model::{AcceptedLoss, Crd, ObjectView, Schema, path};
 
 /// What the live `version` shows, by the schema `from`, will have to fit the schema `to`.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Narrowing {
     pub version: String,
     pub when: PruneTime,
     pub from: Arc<Schema>,
     pub to: Arc<Schema>,
-    /// Set if `to` is the schema of the version that kubectl will prefer.
-    pub preferred: Option<Preferred>,
-}
-
-#[derive(Clone)]
-pub struct Preferred {
-    pub version: String,
-    /// The release's storage schema. What that lacks is lost whichever version is used, and has a finding of its own.
-    storage: Arc<Schema>,
+    /// The version that kubectl will prefer, if `to` is that one's schema.
+    pub preferred: Option<String>,
+    /// This narrowing does not answer for a value that one of these schemas lacks.
+    pub within: Vec<Arc<Schema>>,
 }
 
 impl Narrowing {
     /// The paths that it would prune, whether or not an object holds them.
     pub fn at_risk(&self) -> BTreeSet<String> {
         let mut paths = self.from.paths_missing_in(&self.to);
-        if let Some(Preferred { storage, .. }) = &self.preferred {
-            let lost_anyway = self.from.paths_missing_in(storage);
-            paths.retain(|at| !lost_anyway.iter().any(|lost| path::is_within(at, lost)));
+        for schema in &self.within {
+            let outside = self.from.paths_missing_in(schema);
+            paths.retain(|at| !outside.iter().any(|outside| path::is_within(at, outside)));
         }
         paths
+    }
+
+    pub fn may_harm(&self) -> bool {
+        !self.at_risk().is_empty() || self.from.is_retyped_in(&self.to)
     }
 
     /// The part of an object that this narrowing answers for.
     pub fn at_stake<'v>(&self, value: &'v Value) -> Cow<'v, Value> {
         let mut value = Cow::Borrowed(value);
-        if let Some(Preferred { storage, .. }) = &self.preferred {
-            storage.prune(value.to_mut());
-        }
+        self.within.iter().for_each(|schema| schema.prune(value.to_mut()));
         value
     }
 
     /// Whether the object's types are right until it meets this narrowing.
     pub fn was_fit(&self, value: &Value) -> bool {
-        self.from.violation(value).is_none()
-            && self.preferred.as_ref().is_none_or(|it| it.storage.violation(value).is_none())
+        self.within.iter().chain([&self.from]).all(|schema| schema.violation(value).is_none())
+    }
+
+    pub fn values_to_save(&self, value: &Value, accepted: &AcceptedLoss) -> Vec<SavedValue> {
+        let value = self.at_stake(value);
+        let (before, after) = (ObjectView { value: &value, schema: &self.from }, self.to.stored(&value));
+        saved::to_save(before, &after, &loss::compare(before, &after, Transform::Pruning), accepted)
     }
 }
 
@@ -73,6 +77,7 @@ pub fn of(change: &CrdChange, fix: &StorageFix) -> Vec<Narrowing> {
             from: now.schema(version).clone(),
             to: to.clone(),
             preferred: None,
+            within: Vec::new(),
         };
         let (may_store, is_kept) = (now.crd.may_store(version), next.crd.version(version).is_some());
         if is_kept && (version == stored_at || (now.crd.serves(version) && next.crd.serves(version))) {
@@ -87,7 +92,8 @@ pub fn of(change: &CrdChange, fix: &StorageFix) -> Vec<Narrowing> {
         // With no webhook in the release, the next write of any client prunes by its storage version, and by the version
         // that it goes through. A doubt about storedVersions alone is no reason to hold up a release that drops nothing.
         let is_listed = now.crd.stored_versions.iter().any(|stored| stored == version);
-        if next.crd.webhook.is_none() && (is_listed || version == stored_at) {
+        let loses_webhook = may_store && now.crd.webhook.is_some();
+        if next.crd.webhook.is_none() && (is_listed || loses_webhook || version == stored_at) {
             // With no version in common, the migration brings the values of every stored version along.
             let stays = version == stored_at || matches!(fix, StorageFix::Add(_));
             all.push(narrowing(
@@ -95,22 +101,23 @@ pub fn of(change: &CrdChange, fix: &StorageFix) -> Vec<Narrowing> {
                 if version == stored_at { PruneTime::Install } else { PruneTime::Unmigrated },
             ));
             // What a version's own schema loses is judged above.
-            by_kubectl.extend(preferred(change).filter(|it| it.version != version).map(|it| Narrowing {
-                preferred: Some(it.clone()),
-                ..narrowing(next.schema(&it.version), if stays { PruneTime::Install } else { PruneTime::Unmigrated })
+            by_kubectl.extend(preferred(&next.crd).filter(|name| *name != version).map(|name| Narrowing {
+                preferred: Some(name.to_owned()),
+                // What the storage version lacks is lost whichever version is used, and has a finding of its own.
+                within: vec![next.storage_schema().clone()],
+                ..narrowing(next.schema(name), if stays { PruneTime::Install } else { PruneTime::Unmigrated })
             }));
         }
     }
     all.extend(without_needless_blind_spots(change, &by_kubectl));
-    all.retain(|narrowing| !narrowing.at_risk().is_empty() || narrowing.from.is_retyped_in(&narrowing.to));
+    all.retain(Narrowing::may_harm);
     all
 }
 
-/// kubectl uses the served version of the highest priority, whether or not that is the storage version.
-fn preferred(CrdChange { next, .. }: &CrdChange) -> Option<Preferred> {
-    let version = next.crd.served().map(|version| version.name.as_str()).max_by_key(|name| priority(name))?;
-    (version != next.crd.storage_version)
-        .then(|| Preferred { version: version.to_owned(), storage: next.storage_schema().clone() })
+/// kubectl uses the served version of the highest priority. `None` if that is the storage version.
+pub fn preferred(crd: &Crd) -> Option<&str> {
+    let highest = crd.served().map(|version| version.name.as_str()).max_by_key(|name| priority(name));
+    highest.filter(|name| *name != crd.storage_version)
 }
 
 /// An unserved version cannot be looked through. That leaves no doubt where a served one shows the same paths.

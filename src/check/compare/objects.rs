@@ -17,6 +17,7 @@ use crate::model::{AcceptedLoss, Object, ObjectView, path, saved};
 /// Paths and rules that are kept of one comparison. A map's keys make paths of their own, without end.
 const MOST_KEPT: usize = 200;
 
+#[derive(Default)]
 pub struct ObjectChecks {
     pub by_version: BTreeMap<String, VersionChecks>,
     /// Versions of the release at which only its own webhook could show the objects.
@@ -32,6 +33,8 @@ pub struct VersionChecks {
 struct PruningCheck {
     narrowing: Narrowing,
     accepted: AcceptedLoss,
+    /// The sender of the change may have no right to read the objects, so the result must not tell their values.
+    hides_values: bool,
     losses: Losses,
     removes_values: bool,
 }
@@ -51,13 +54,33 @@ struct RuleCheck {
 impl ObjectChecks {
     /// There are none unless the two CRDs alone leave a doubt.
     pub fn for_loss(change: &CrdChange, fix: &StorageFix, accepted: &AcceptedLoss) -> Self {
-        let mut checks = Self { by_version: BTreeMap::new(), needing_webhook: Vec::new() };
+        let mut checks = Self::default();
         for narrowing in narrowing::of(change, fix) {
-            let (version, accepted) = (narrowing.version.clone(), accepted.clone());
-            let check = PruningCheck { narrowing, accepted, losses: Losses::default(), removes_values: false };
-            checks.through(&version).prunings.push(check);
+            let mut accepted = accepted.union(&change.now.crd.overrides.accepted);
+            // A migration runs before the release's annotation is in the cluster.
+            if narrowing.when != PruneTime::Migration {
+                accepted = accepted.union(&change.next.crd.overrides.accepted);
+            }
+            checks.add_pruning(narrowing, accepted, false);
         }
         checks
+    }
+
+    pub(super) fn for_unknown_sender(narrowings: &[Narrowing], accepted: &AcceptedLoss) -> Self {
+        let mut checks = Self::default();
+        narrowings.iter().for_each(|narrowing| checks.add_pruning(narrowing.clone(), accepted.clone(), true));
+        checks
+    }
+
+    fn add_pruning(&mut self, narrowing: Narrowing, accepted: AcceptedLoss, hides_values: bool) {
+        let prunings = &mut self.through(&narrowing.version).prunings;
+        prunings.push(PruningCheck {
+            narrowing,
+            accepted,
+            hides_values,
+            losses: Losses::default(),
+            removes_values: false,
+        });
     }
 
     /// Adds the validation rules of each version that the release serves.
@@ -119,7 +142,7 @@ impl VersionChecks {
 
     pub fn finish(self, seen: &Observation<()>, facts: &mut ObjectFacts) {
         for PruningCheck { narrowing, losses, removes_values, .. } in self.prunings {
-            let (when, preferred) = (narrowing.when, narrowing.preferred.as_ref().map(|it| it.version.clone()));
+            let (when, preferred) = (narrowing.when, narrowing.preferred.clone());
             // A field of status counts only where it cannot be read: a migration could not save it first, and a check
             // with no objects names every field that goes.
             let has_status =
@@ -150,17 +173,25 @@ impl PruningCheck {
         let stored = to.stored(&value);
         let view = ObjectView { value: &value, schema: from };
         let found = loss::compare(view, &stored, Transform::Pruning);
+        let shown = |at: &str| if self.hides_values { from.without_map_keys(at) } else { at }.to_owned();
         self.removes_values |= found.removed().next().is_some();
         if found.removed().any(|at| path::is_within(at, "status")) {
             let mut of_status = saved::to_save(view, &stored, &found, &self.accepted);
             of_status.retain(|saved| saved.path.starts_with("status") && !saved.is_trivial());
             if !of_status.is_empty() {
                 self.losses.status.objects.add(&object.id);
-                keep(&mut self.losses.status.paths, of_status.iter().map(|saved| saved.path.path()));
+                keep(&mut self.losses.status.paths, of_status.iter().map(|saved| shown(&saved.path.path())));
             }
         }
         let lost = found.lost;
-        let misfit = to.violation(&stored).filter(|rule| !path::is_within(&rule.path(), "status"));
+        let mut misfit = to.violation(&stored);
+        if self.hides_values && misfit.is_some() {
+            // A default that makes a duplicate key in a list would confirm the sender's guess at a value.
+            let mut pruned = value.clone().into_owned();
+            to.prune(&mut pruned);
+            misfit = to.violation(&pruned);
+        }
+        let misfit = misfit.filter(|rule| !path::is_within(&rule.path(), "status"));
         let misfit = if misfit.is_some() && self.narrowing.was_fit(&value) { misfit } else { None };
         for (is_accepted, loss) in [(false, &mut self.losses.refused), (true, &mut self.losses.accepted)] {
             let lost: Vec<_> = lost.iter().filter(|lost| self.accepted.covers(&lost.path) == is_accepted).collect();
@@ -170,10 +201,10 @@ impl PruningCheck {
             }
             let Loss { objects, paths, roots, misfits } = loss;
             objects.add(&object.id);
-            keep(paths, lost.iter().map(|lost| lost.path.clone()));
-            keep(roots, lost.iter().map(|lost| lost.root.clone()).chain(misfit.map(|rule| rule.path())));
+            keep(paths, lost.iter().map(|lost| shown(&lost.path)));
+            keep(roots, lost.iter().map(|lost| shown(&lost.root)).chain(misfit.map(|rule| shown(&rule.path()))));
             if misfits.len() < MOST_KEPT {
-                misfits.extend(misfit.map(|rule| (rule.path(), rule.to_string())));
+                misfits.extend(misfit.map(|rule| (shown(&rule.path()), rule.to_string())));
             }
         }
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::change::unreadable;
+use crate::api::GUARD_REFUSAL;
 use crate::check::facts::{ApplyFacts, CrdFacts, Gap, NewCrd, Partial, Refusal};
 use crate::check::options::CheckOptions;
 use crate::model::install::last_applied::{LAST_APPLIED, last_applied_text};
@@ -71,6 +72,8 @@ fn foresee(method: Method, document: &Value, live: &Value) -> BTreeSet<Refusal> 
 pub struct DryRunRefusal {
     pub refusals: BTreeSet<Refusal>,
     pub lacks_stored_version: bool,
+    /// Our own guard goes by the same judges, so its refusal is no finding.
+    pub is_by_guard: bool,
 }
 
 /// An error means that the dry run gave no answer. `newcomer` is a version that only the release has.
@@ -102,6 +105,9 @@ pub fn read(mut error: ApiError, newcomer: Option<&str>) -> Result<DryRunRefusal
         }
         ErrorKind::NotServed => Refusal::OldApiVersion,
         ErrorKind::TooLarge => Refusal::TooLarge,
+        ErrorKind::Denied if error.message.contains(GUARD_REFUSAL) => {
+            return Ok(DryRunRefusal { is_by_guard: true, ..reply });
+        }
         ErrorKind::Denied => Refusal::Denied { said: said(&error.message) },
         ErrorKind::Invalid | ErrorKind::Untyped | ErrorKind::BadRequest => {
             Refusal::Invalid { said: said(&error.message) }
@@ -157,7 +163,7 @@ mod tests {
             Refusal::Invalid { said: "spec.versions[0].schema.type: Required value: must not be empty".into() };
         let immutable = Refusal::Immutable { field: "spec.scope".into() };
         let refusals = BTreeSet::from([Refusal::LeftoverWebhook, Refusal::AnnotationTooLong, immutable, invalid]);
-        assert_eq!(reply, DryRunRefusal { refusals, lacks_stored_version: true });
+        assert_eq!(reply, DryRunRefusal { refusals, lacks_stored_version: true, is_by_guard: false });
     }
 
     #[test]

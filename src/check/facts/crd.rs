@@ -32,6 +32,8 @@ pub struct CrdFacts {
     pub full_views: BTreeSet<String>,
     pub collision: Option<Collision>,
     pub applies: Vec<ApplyFacts>,
+    /// Whether our own guard has refused a dry run of the install.
+    pub is_refused_by_guard: bool,
     pub objects: ObjectFacts,
     /// A dry run of the migration, where it is due and goes through a conversion webhook. Before a move of storage, it only
     /// compares the two versions' views.
@@ -56,6 +58,7 @@ impl CrdFacts {
             full_views: BTreeSet::new(),
             collision: None,
             applies: Vec::new(),
+            is_refused_by_guard: false,
             objects: ObjectFacts::not_read(),
             dry_run: None,
             serving: Partial::default(),
@@ -83,11 +86,6 @@ impl CrdFacts {
     pub fn old_versions(&self) -> BTreeSet<String> {
         let all = self.now.version_names().into_iter().chain(self.now.stored_versions.iter().cloned());
         all.filter(|version| *version != self.now.storage_version && self.now.may_store(version)).collect()
-    }
-
-    /// Whether the change takes away a version, or the webhook, that objects at an old version need in order to be read.
-    pub fn may_strand_objects(&self) -> bool {
-        self.old_versions().iter().any(|version| self.drops(version) || self.drops_webhook())
     }
 
     /// A version that will be served, and if possible is already.
@@ -125,6 +123,9 @@ impl CrdFacts {
 
     /// Whether the objects must be rewritten before the release is installed.
     pub fn needs_migration(&self, options: &CheckOptions) -> bool {
+        if options.migrates_none {
+            return false;
+        }
         options.migrates_all
             || self.drops(&self.now.storage_version)
             || self.old_versions().iter().any(|version| self.drops(version))

@@ -67,7 +67,10 @@ pub fn garbled(error: serde_json::Error) -> ApiError {
 }
 
 #[derive(Clone)]
-pub struct Cluster(Arc<Shared>);
+pub struct Cluster {
+    shared: Arc<Shared>,
+    is_paced: bool,
+}
 
 struct Shared {
     source: ConfigSource,
@@ -89,7 +92,8 @@ impl Cluster {
         let connection = Connection::open(&source).await?;
         let pace = Pace::new(limits.qps, limits.concurrency);
         let (git_version, date) = Default::default();
-        let cluster = Self(Arc::new(Shared { source, limits, pace, connection, git_version, date }));
+        let cluster =
+            Self { shared: Arc::new(Shared { source, limits, pace, connection, git_version, date }), is_paced: true };
         let version =
             cluster.send(&Request::get(["version"])).await.and_then(|reply| reply.json::<ServerVersion>()).map_err(
                 |error| match error.kind {
@@ -100,12 +104,17 @@ impl Cluster {
                     _ => error,
                 },
             )?;
-        cluster.0.git_version.get_or_init(|| version.git_version);
+        cluster.shared.git_version.get_or_init(|| version.git_version);
         Ok(cluster)
     }
 
+    /// The same cluster, for a caller none of whose requests may queue behind a pass.
+    pub fn unpaced(&self) -> Self {
+        Self { shared: self.shared.clone(), is_paced: false }
+    }
+
     pub fn git_version(&self) -> &str {
-        self.0.git_version.get().map_or("", String::as_str)
+        self.shared.git_version.get().map_or("", String::as_str)
     }
 
     /// The server's clock, by its latest reply. It may be up to a second behind, and is never ahead.
@@ -115,12 +124,12 @@ impl Cluster {
     }
 
     pub fn limits(&self) -> Limits {
-        self.0.limits
+        self.shared.limits
     }
 
     /// The `--kubeconfig` and `--context` that this cluster was opened with.
     pub fn source(&self) -> &ConfigSource {
-        &self.0.source
+        &self.shared.source
     }
 
     /// The flags that chose this cluster, each after a space, so that a suggested command reaches the same one.
@@ -129,16 +138,17 @@ impl Cluster {
     }
 
     pub fn url(&self) -> Uri {
-        self.0.connection.url.clone()
+        self.shared.connection.url.clone()
     }
 
     /// Sends a request until it succeeds, or another try is not worthwhile.
     pub async fn send(&self, request: &Request) -> Result<Response, ApiError> {
+        let is_paced = self.is_paced && request.is_paced;
         let mut failing_since = None;
         let mut delays = retry::delays();
         let mut failures = 0;
         loop {
-            let mut slot = if request.is_paced { Some(self.0.pace.admit().await) } else { None };
+            let mut slot = if is_paced { Some(self.shared.pace.admit().await) } else { None };
             let sent = Instant::now();
             let mut exchange = std::pin::pin!(self.exchange(request));
             let stuck = if request.method == Method::GET { READ_STUCK } else { STUCK };
@@ -151,21 +161,24 @@ impl Cluster {
             };
             let (error, retry_after) = match reply {
                 Ok(response) => {
-                    if request.is_paced && request.method == Method::PATCH {
-                        self.0.pace.wrote_in(sent.elapsed());
+                    if is_paced && request.method == Method::PATCH {
+                        self.shared.pace.wrote_in(sent.elapsed());
                     }
                     return Ok(response);
                 }
                 Err(failure) => failure,
             };
-            if error.kind == ErrorKind::Throttled && request.is_paced {
-                self.0.pace.throttled(retry_after);
+            if error.kind == ErrorKind::Throttled && is_paced {
+                self.shared.pace.throttled(retry_after);
             }
             drop(slot);
             failures += 1;
             let is_stranger = error.kind == ErrorKind::Unreachable && self.git_version().is_empty();
-            let patience =
-                if is_stranger || !request.outlasts_outage { Duration::from_secs(1) } else { self.0.limits.retry_for };
+            let patience = if is_stranger || !request.outlasts_outage {
+                Duration::from_secs(1)
+            } else {
+                self.shared.limits.retry_for
+            };
             if !retry::is_worthwhile(&error.kind, failures, failing_since.get_or_insert(sent).elapsed(), patience) {
                 return Err(error);
             }
@@ -199,7 +212,7 @@ impl Cluster {
                 head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
             Err((ApiError::from_reply(head.status.as_u16(), &body), Duration::from_secs(seconds.unwrap_or(0).min(60))))
         };
-        let limit = self.0.limits.request_timeout;
+        let limit = self.shared.limits.request_timeout;
         let limit = if self.git_version().is_empty() { limit.min(FIRST_CONTACT) } else { limit };
         timeout(limit, exchange).await.unwrap_or_else(|_| {
             let message = format!("{} did not answer within {}", self.server(request), duration::show(limit));
@@ -210,7 +223,7 @@ impl Cluster {
     /// Sends a request once, and leaves the reply's body to stream.
     pub async fn open(&self, request: &Request) -> Result<http::Response<Body>, ApiError> {
         let built = request.build().map_err(|error| ApiError::new(ErrorKind::BadRequest, error.to_string()))?;
-        self.0.connection.send(built, request.probe.as_ref()).await
+        self.shared.connection.send(built, request.probe.as_ref()).await
     }
 
     /// A client for kube-runtime and the Lease. It shares our credentials and time limit, and is never paced.
@@ -219,11 +232,12 @@ impl Cluster {
         let service = tower::service_fn(move |request: http::Request<Body>| {
             let cluster = cluster.clone();
             async move {
-                let response = timeout(cluster.0.limits.request_timeout, cluster.0.connection.send(request, None));
+                let response =
+                    timeout(cluster.shared.limits.request_timeout, cluster.shared.connection.send(request, None));
                 Ok::<_, tower::BoxError>(response.await??)
             }
         });
-        Client::new(service, self.0.connection.namespace.clone())
+        Client::new(service, self.shared.connection.namespace.clone())
     }
 
     fn server(&self, request: &Request) -> Uri {
@@ -231,6 +245,6 @@ impl Cluster {
     }
 
     fn date(&self) -> MutexGuard<'_, Option<(HeaderValue, Instant)>> {
-        self.0.date.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shared.date.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -80,6 +80,11 @@ impl Pager {
         Self { most_items, ..self }
     }
 
+    /// The first `limit` items of a list, in one request.
+    pub async fn first(cluster: &Cluster, list: Request, limit: usize) -> Result<Page, ApiError> {
+        Self::new(cluster, None).fetch(list, limit).await
+    }
+
     /// A whole list, for one that is known to be small.
     pub async fn all<T: DeserializeOwned>(cluster: &Cluster, list: &Request) -> Result<Vec<T>, ApiError> {
         let (mut all, mut pager) = (Vec::new(), Self::new(cluster, None));

@@ -3,6 +3,7 @@
 pub mod edit;
 pub mod history;
 pub mod json;
+pub mod overrides;
 mod parse;
 pub mod provenance;
 pub mod record;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::edit::{EditRecord, EditState, StorageMove};
+use self::overrides::Overrides;
 use self::trim::{ListWriter, UnverifiedTrim};
 use super::schema::Schema;
 use crate::api::{CrdRevision, Reason, Report};
@@ -34,6 +36,8 @@ pub struct Crd {
     pub generation: i64,
     pub labels: BTreeMap<String, String>,
     pub opted_out: bool,
+    pub overrides: Overrides,
+    pub is_terminating: bool,
     pub edit: EditState,
     pub group: String,
     pub names: Names,

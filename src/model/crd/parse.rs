@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::edit::EditState;
+use super::overrides::Overrides;
 use super::trim::ListWriter;
 use super::{Condition, Crd, Definition, Names, Version, provenance};
 use crate::api::{EDIT_ANNOTATION, SKIP_ANNOTATION};
@@ -55,6 +56,7 @@ struct WireMetadata<'a> {
     uid: String,
     resource_version: String,
     generation: i64,
+    deletion_timestamp: Option<String>,
     labels: Option<BTreeMap<String, String>>,
     #[serde(borrow)]
     annotations: Option<BTreeMap<String, &'a RawValue>>,
@@ -137,6 +139,8 @@ impl Wire<'_> {
             installer: installer.map(|installer| installer.manager),
             stored_versions_writer: ListWriter::of(&metadata.managed_fields),
             opted_out: annotation(SKIP_ANNOTATION).is_some_and(|value| value.eq_ignore_ascii_case("true")),
+            overrides: Overrides::from_annotations(annotation),
+            is_terminating: metadata.deletion_timestamp.is_some(),
             versions_changed,
             name: metadata.name,
             uid: metadata.uid,

@@ -36,6 +36,9 @@ pub struct CrdRecord {
     owners_generation: Option<i64>,
     #[serde(default, skip_serializing_if = "Writers::is_empty")]
     writers: Writers,
+    /// The CRD's generation when the guard asked for a pass with no soak. Any replica may ask, and the leader reads it here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pass_requested: Option<i64>,
 }
 
 /// The last pass that rewrote every object.
@@ -105,6 +108,22 @@ impl CrdRecord {
         let empty = || Self { format: FORMAT, uid: crd.uid.clone(), ..Self::default() };
         stored.filter(|record: &Self| record.format == FORMAT && record.uid == crd.uid).unwrap_or_else(empty)
     }
+
+    /// All of the CRD's conditions, with this record as ours. `None` if the CRD has this record already.
+    fn conditions(&self, crd: &Crd, now: Timestamp) -> Option<Vec<Condition>> {
+        if *self == Self::of(crd) {
+            return None;
+        }
+        let ours = Condition {
+            kind: CONDITION.to_owned(),
+            status: "True".to_owned(),
+            reason: "Recorded".to_owned(),
+            message: serde_json::to_string(self).ok()?,
+            last_transition_time: Some(format!("{now:.0}")),
+            ..Condition::default()
+        };
+        Some(crd.conditions.iter().filter(|condition| condition.kind != CONDITION).cloned().chain([ours]).collect())
+    }
 }
 
 /// All of the CRD's conditions, with ours brought up to date. `None` if there is nothing new to remember.
@@ -130,21 +149,19 @@ pub fn updated_conditions(crd: &Crd, shown: PassResult, writers: &Writers, now: 
             after_failure: crd.other_migrator_failure().map(str::to_owned),
         });
     }
-    if record == earlier {
-        return None;
-    }
-    let ours = Condition {
-        kind: CONDITION.to_owned(),
-        status: "True".to_owned(),
-        reason: "Recorded".to_owned(),
-        message: serde_json::to_string(&record).ok()?,
-        last_transition_time: Some(now.to_string()),
-        ..Condition::default()
-    };
-    Some(crd.conditions.iter().filter(|condition| condition.kind != CONDITION).cloned().chain([ours]).collect())
+    record.conditions(crd, now)
+}
+
+/// The same, with a request for a pass.
+pub fn with_pass_requested(crd: &Crd, now: Timestamp) -> Option<Vec<Condition>> {
+    CrdRecord { pass_requested: Some(crd.generation), ..CrdRecord::of(crd) }.conditions(crd, now)
 }
 
 impl Crd {
+    pub fn is_pass_requested(&self) -> bool {
+        CrdRecord::of(self).pass_requested == Some(self.generation)
+    }
+
     /// The field managers that wrote this version before a migration relabelled their entries, the latest first.
     pub fn recorded_writers(&self, version: &str) -> Vec<(String, Timestamp)> {
         let mut writers = Vec::from_iter(CrdRecord::of(self).writers.0.remove(version).unwrap_or_default());

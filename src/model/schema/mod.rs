@@ -169,6 +169,15 @@ impl Schema {
         }
     }
 
+    /// Ends a path at the first map on it, as a map's keys are the user's own values.
+    pub fn without_map_keys<'a>(&'a self, at: &'a str) -> &'a str {
+        if self.additional_properties.is_some() && !self.path.is_empty() {
+            return &self.path;
+        }
+        let mut children = self.properties.values().chain(self.items.as_deref());
+        children.find(|child| path::is_within(at, &child.path)).map_or(at, |child| child.without_map_keys(at))
+    }
+
     /// The paths that can hold a value under this schema, but not under `other`.
     pub fn paths_missing_in(&self, other: &Schema) -> BTreeSet<String> {
         self.paths_missing_below("", other)

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::api::{EDIT_ANNOTATION, PRODUCT, Reason};
+use crate::api::{ALLOW_DATA_LOSS_ANNOTATION, EDIT_ANNOTATION, PRODUCT, Reason};
 use crate::cluster::{Cluster, PatchKind, crds};
 use crate::model::{
-    Crd, Edit, EditRecord, ErrorKind, Installer, InstallerMarks, Obstacle, Provenance, ReleaseOwner, path,
+    AcceptedLoss, Crd, Edit, EditRecord, ErrorKind, Installer, InstallerMarks, Obstacle, Provenance, ReleaseOwner, path,
 };
 use crate::repair::hand_back;
 
@@ -86,6 +86,12 @@ pub async fn finish(
 /// The mark is not handed to the installer, whose next apply would then remove it.
 pub async fn keep(cluster: &Cluster, name: &str, owner: &ReleaseOwner, dry_run: bool) -> Result<(), Obstacle> {
     let patch = InstallerMarks::of(&FreshCrd::require(cluster, name).await?.value["metadata"]).keep_patch(owner);
+    let request = crds::one(name).query("fieldManager", PRODUCT).dry_run(dry_run).patch(PatchKind::Merge, &patch);
+    Ok(cluster.send(&request).await.map(drop)?)
+}
+
+pub async fn accept_loss(cluster: &Cluster, name: &str, paths: &AcceptedLoss, dry_run: bool) -> Result<(), Obstacle> {
+    let patch = json!({"metadata": {"annotations": {ALLOW_DATA_LOSS_ANNOTATION: paths.to_annotation()}}});
     let request = crds::one(name).query("fieldManager", PRODUCT).dry_run(dry_run).patch(PatchKind::Merge, &patch);
     Ok(cluster.send(&request).await.map(drop)?)
 }

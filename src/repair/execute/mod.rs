@@ -95,6 +95,7 @@ impl<P: Prompt> Executor<'_, P> {
         match &step.action {
             Action::Edit { edit, installer } => edit::make(cluster, name, edit, installer.as_ref(), dry_run).await,
             Action::Keep { owner } => edit::keep(cluster, name, owner, dry_run).await,
+            Action::AcceptLoss { paths } => edit::accept_loss(cluster, name, paths, dry_run).await,
             Action::RepointHelmRelease { release, .. } => {
                 // The first step of a release does the work of them all, so that it is never left half repaired.
                 if plan.iter().find(|other| other.helm_release() == Some(release)) != Some(step) {

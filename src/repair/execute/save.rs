@@ -34,6 +34,7 @@ pub async fn values(
     let (cluster, store) = (&engine.cluster, &options.store);
     let live = FreshCrd::require(cluster, name).await?.value;
     let now = Definition::from_value(&live).map_err(|error| Obstacle::new(Reason::RequestFailed, error.to_string()))?;
+    let options = &options.for_crd(&now.crd);
     let target = Target::Custom(now.crd.clone().into());
     let saver = Saver::new(cluster, store, &target);
     let mut objects = 0;

@@ -78,7 +78,16 @@ fn seen(crd: &CrdFacts, prunings: &[&Pruning], is_saved: bool) -> Vec<Finding> {
     let blocker = finding(Severity::Blocker, refused, fix, evidence);
 
     let is_saved = is_saved && by_install;
-    let fix = if is_saved { Fix::by_hand("this is accepted, and the values are saved") } else { save_accepted() };
+    let fix = if by_install && crd.is_refused_by_guard {
+        Fix::run(
+            "the guard refuses this until the CRD accepts it too. To save the values and see to that",
+            FixCommand::Prepare,
+        )
+    } else if is_saved {
+        Fix::by_hand("this is accepted, and the values are saved")
+    } else {
+        save_accepted()
+    };
     let warning = finding(Severity::Warning, accepted, fix, Evidence::AcceptedLoss { by_install, is_saved });
     blocker.into_iter().chain(warning).collect()
 }

@@ -46,8 +46,12 @@ pub fn findings(crd: &CrdFacts, prunings: &[&Pruning], facts: &Facts) -> Vec<Fin
 }
 
 fn unserved(crd: &CrdFacts, version: String, paths: BTreeSet<String>, options: &CheckOptions) -> Finding {
-    let to_accept: BTreeSet<_> = paths.iter().filter(|path| !options.accepted.covers(path)).cloned().collect();
     let migrates = crd.needs_migration(options);
+    let mut accepted = options.accepted.union(&crd.now.overrides.accepted);
+    if !migrates {
+        accepted = accepted.union(&crd.next.overrides.accepted);
+    }
+    let to_accept: BTreeSet<_> = paths.iter().filter(|path| !accepted.covers(path)).cloned().collect();
     let message = format!(
         "objects may hold {}, which would be pruned, and as {version} is not served that cannot be checked",
         list(&paths, MOST_PATHS)
