@@ -2,12 +2,15 @@
 
 use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use e2e::{Api, Crd, NEW, OLD, Plane, Port, Proxy, Request, Scratch, Value, items, json, wait_until, yaml_documents};
+use e2e::{
+    Api, Crd, Guard, NEW, OLD, Plane, Port, Proxy, Request, Scratch, Value, items, json, wait_until, yaml_documents,
+};
 
 use crate::account::Account;
 use crate::contenders::{Usage, measure};
+use crate::fleet::Fleet;
 use crate::report::{Figure, Target};
 use crate::settings::Settings;
 use crate::{fleet, system};
@@ -114,6 +117,36 @@ pub fn idle(settings: &Settings) -> Vec<Figure> {
         Figure::new(format!("in {seconds} idle seconds: CPU"), system::cpu_seconds(pid) - cpu_before, "s"),
         Figure::count("  requests for the Lease", requests.iter().filter(is_lease).count() as f64),
         Figure::count("  requests but for that and watches", others.len() as f64).target(Target::AtMost(0.0)),
+    ]
+}
+
+/// Sixteen installers at once each send a lossy update of a CRD with 1,000 objects.
+pub fn crowd(settings: &Settings) -> Vec<Figure> {
+    const REQUESTS: usize = 16;
+    let catalog = Catalog::with(settings.scaled(CRDS).max(REQUESTS));
+    let fleet =
+        Fleet::install(catalog.plane.clone(), catalog.crds[..REQUESTS].to_vec(), settings.scaled(1000), fleet::KIB);
+    fleet.store_at(NEW);
+    fleet::warm_up(&fleet.plane, &fleet.crds);
+    let guard = Guard::start(&fleet.plane, "--no-auto");
+    fleet.crds.iter().for_each(|crd| guard.cover(crd));
+    let send = |crd: &Crd| {
+        let start = Instant::now();
+        let reply = crd.clone().without_field(NEW, "color").apply(fleet.plane.api());
+        assert!(reply.text().contains("would lose spec.color"), "{}", reply.text());
+        start.elapsed().as_secs_f64()
+    };
+    let mut slowest: f64 = 0.0;
+    for _ in 0..settings.rounds {
+        thread::scope(|scope| {
+            let senders: Vec<_> = fleet.crds.iter().map(|crd| scope.spawn(|| send(crd))).collect();
+            senders.into_iter().for_each(|sender| slowest = slowest.max(sender.join().unwrap()));
+        });
+    }
+    vec![
+        Figure::count("CRDs", catalog.crds.len() as f64),
+        Figure::new("peak RSS", system::peak_rss_mib(guard.process.pid()), "MiB").target(Target::Under(64.0)),
+        Figure::new("the slowest answer", slowest, "s"),
     ]
 }
 

@@ -52,7 +52,7 @@ pub fn unchanged(settings: &Settings) -> Vec<Figure> {
 }
 
 /// Operators' CRDs, repeated in further API groups until there are `count`. No webhook is there to convert.
-fn published_crds(settings: &Settings, count: usize) -> Vec<Crd> {
+pub fn published_crds(settings: &Settings, count: usize) -> Vec<Crd> {
     let read = |path| fs::read_to_string(path).unwrap_or_else(|error| panic!("{path:?}: {error}; set BENCH_CRDS"));
     let documents = settings.crd_files.iter().flat_map(|path| yaml_documents(&read(path)));
     let originals: Vec<_> = documents.filter(|document| document["kind"] == "CustomResourceDefinition").collect();
@@ -118,7 +118,7 @@ fn stricter(crd: &Crd) -> Crd {
 }
 
 /// The seconds that it takes to read and parse every object, in pages of kubectl's size.
-fn bare_list(api: &Api, fleet: &Fleet) -> f64 {
+pub fn bare_list(api: &Api, fleet: &Fleet) -> f64 {
     let (collection, start) = (fleet::collection(&fleet.crds[0]), Instant::now());
     let (mut listed, mut token) = (0, String::new());
     loop {

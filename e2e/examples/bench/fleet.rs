@@ -124,7 +124,7 @@ impl Fleet {
         }
     }
 
-    fn store_at(&self, version: &str) {
+    pub fn store_at(&self, version: &str) {
         let batch = (MIB / 2 / self.object_bytes).clamp(1, 100);
         parallel(self.objects().div_ceil(batch), |number| {
             let indexes = number * batch..self.objects().min((number + 1) * batch);

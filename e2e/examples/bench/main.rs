@@ -8,6 +8,7 @@ mod chart;
 mod check;
 mod contenders;
 mod fleet;
+mod guard;
 mod memory;
 mod neighbour;
 mod report;
@@ -29,8 +30,8 @@ struct Case {
     run: fn(&Settings) -> Vec<Figure>,
 }
 
-/// In the order of a run. The last two share a control plane, which `survey` fills step by step.
-const CASES: [Case; 15] = [
+/// In the order of a run. The last three share a control plane, which `survey` fills step by step.
+const CASES: [Case; 18] = [
     Case { name: "loopback", title: "etcd on loopback", run: speed::loopback },
     Case { name: "delayed", title: "etcd's replies delayed 10 ms", run: speed::delayed },
     Case { name: "webhook", title: "With a webhook that moves a value", run: speed::webhook },
@@ -44,8 +45,11 @@ const CASES: [Case; 15] = [
     Case { name: "throttled", title: "Under a small priority level", run: neighbour::throttled },
     Case { name: "unchanged", title: "check on a release that changes nothing", run: check::unchanged },
     Case { name: "validation", title: "check on a release that adds rules", run: check::validation },
+    Case { name: "reapply", title: "A re-apply of unchanged CRDs under the guard", run: guard::reapply },
+    Case { name: "refusal", title: "The guard's refusal of a lossy update and of a delete", run: guard::refusal },
     Case { name: "survey", title: "status and check over CRDs of real size", run: catalog::survey },
     Case { name: "idle", title: "The idle controller with CRDs of real size", run: catalog::idle },
+    Case { name: "crowd", title: "The guard with those CRDs and 16 requests at once", run: catalog::crowd },
 ];
 
 const METHOD: &str = "\
