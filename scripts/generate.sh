@@ -45,8 +45,10 @@ sed -e "s/^version: .*/version: $version/" -e "s/^appVersion: .*/appVersion: \"$
 
 render rbac/rbac.yaml --show-only templates/rbac.yaml
 render rbac/saved-values.yaml --show-only templates/saved-values.yaml
-render manager/manager.yaml --show-only templates/deployment.yaml --show-only templates/service.yaml --set guard.mode=off
+render manager/manager.yaml --show-only templates/deployment.yaml --show-only templates/service.yaml --set guard.mode=off --set-json 'apiGroups=[]'
 render guard/guard.yaml --show-only templates/guard.yaml
+render default/rbac.yaml --show-only templates/rbac-groups.yaml --show-only templates/rbac-custom.yaml
+render default/policy.yaml --show-only templates/policy.yaml
 render groups/rbac.yaml --show-only templates/rbac-groups.yaml --set 'apiGroups={example.com}'
 render groups/policy.yaml --show-only templates/policy.yaml --set 'apiGroups={example.com}'
 

@@ -1,10 +1,11 @@
 # README.md describes every value.
 
-# The API groups that the controller may migrate. This one list sets its RBAC, its admission policy and --api-groups.
+# The API groups that the controller may migrate and guard. This one list sets its RBAC, its admission policy and --api-groups.
+#   [custom]              every custom resource, also of operators that come later; it takes Kubernetes 1.30, or else counts for nothing
 #   []                    observe only: it reports what needs migration, and can change none of it
-#   [example.com, core]   those exact groups; the core group, which holds Secrets, is `core` or ""
+#   [example.com, core]   those exact groups, which can stand beside custom; the core group, which holds Secrets, is `core` or ""
 #   ["*"]                 every group, Secrets included: as good as cluster-admin
-apiGroups: []
+apiGroups: [custom]
 
 # Automatic migration, and globs over CRD names that narrow it.
 auto: true

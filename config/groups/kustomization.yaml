@@ -2,7 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-  - ../default
+  - ../observe
   - rbac.yaml
   - policy.yaml # Remove this line below Kubernetes 1.30.
 components: [../guard]

@@ -12,13 +12,21 @@ rules:
   - apiGroups: ["example.com"]
     resources: ["*"]
     verbs: [get, list, patch]
-  # This reaches every CRD. The admission policy confines it to the groups above.
+  # This reaches every CRD. The admission policy confines it to the controller's groups.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions/status]
     verbs: [patch]
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, mutatingadmissionpolicies]
+    resources:
+      - mutatingwebhookconfigurations
+      - mutatingadmissionpolicies
+      - mutatingadmissionpolicybindings
+      - validatingwebhookconfigurations
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
     verbs: [list]
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

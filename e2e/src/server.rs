@@ -152,6 +152,11 @@ impl Listener {
         Self::with_tls(port, TLS.clone(), handle)
     }
 
+    /// Gives every request this reply, under the harness's certificate.
+    pub fn always(port: &Port, reply: Reply) -> Self {
+        Self::https(port, move |_, connection| respond(connection, &reply))
+    }
+
     /// Serves HTTPS under another certificate than the harness's.
     pub fn https_as(
         identity: &Identity,

@@ -19,6 +19,8 @@ use super::report::{Checkpoint, CrdRevision, Report};
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
     printcolumn = r#"{"name":"Current","type":"string","jsonPath":".status.current"}"#,
+    printcolumn = r#"{"name":"Progress","type":"string","jsonPath":".status.progress"}"#,
+    printcolumn = r#"{"name":"Until","type":"string","jsonPath":".status.waitingUntil"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
@@ -32,7 +34,7 @@ pub struct MigrationSpec {
     /// A label selector over CRDs. An empty one selects them all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selector: Option<Selector>,
-    /// Versions that an upgrade will remove. The request is Ready only once none of them is the storage version, is stored, or is named by a field owner.
+    /// Versions that an upgrade will remove. The request is Ready only once none of them is the storage version, is stored, or is still needed by a field owner, a child, a Helm release, an admission rule or a watch, as far as the controller may look.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), inner(length(max = 63), pattern(r"^[a-z]([-a-z0-9]*[a-z0-9])?$")))]
     pub retire_versions: Vec<String>,
@@ -114,6 +116,12 @@ pub struct MigrationStatus {
     /// How many of the matching resources are Current, such as 3/4.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub current: Option<String>,
+    /// How many objects are migrated, of those that the passes have counted, such as 400/1000.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<String>,
+    /// When the last of the present waits ends, such as a soak.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_until: Option<Time>,
     /// Ready, Reconciling and Stalled, as kstatus defines them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
@@ -136,6 +144,13 @@ pub struct ResourceStatus {
     /// When a Blocked or Unreadable resource is tried again. It is absent if only a change of the CRD or of the controller can help.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next_attempt_time: Option<Time>,
+    /// When the wait before the pass ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_until: Option<Time>,
+    /// How many objects a running pass has to look at, if the API server tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i64>")]
+    pub total_objects: Option<u64>,
     /// The CRD as it was when the resource became Current.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crd: Option<CrdRevision>,

@@ -52,6 +52,12 @@ pub enum Reason {
     UnfinishedEdit,
     BadInput,
 
+    // Something else still needs a version that is to be retired.
+    VersionInUse,
+    StaleOwnerReferences,
+    HelmReleaseStale,
+    AdmissionRuleStale,
+
     // Only ever warnings.
     OldVersionWriters,
     LossAccepted,
@@ -61,6 +67,7 @@ pub enum Reason {
     UnknownVersion,
     OtherMigratorRunning,
     ValuesLost,
+    NotLookedAt,
 
     /// Read from a status that a later release wrote.
     #[serde(other)]

@@ -43,6 +43,22 @@ pub struct Report {
     /// Where the values are that a rewrite removes, if there are any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub saved_values: Option<SavedValues>,
+    /// Only `status` tells this, and only of a CRD.
+    #[serde(default, skip_deserializing, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub versions: Option<Vec<VersionStatus>>,
+}
+
+/// Whether a version other than the storage version could be removed from its CRD today.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct VersionStatus {
+    pub name: String,
+    pub removable: bool,
+    /// The first thing that holds it.
+    pub reason: Option<Reason>,
+    /// All that holds it, and what was not looked at.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
 }
 
 /// Values that were saved before a write could remove them.

@@ -9,6 +9,7 @@ mod finding;
 mod fix;
 mod judges;
 mod options;
+pub mod removal;
 
 pub use self::code::Code;
 pub use self::facts::*;

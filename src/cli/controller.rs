@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -14,20 +15,23 @@ use super::args::{self, EngineArgs, Global};
 use super::exit::{Error, Exit};
 use super::signal::Cutoff;
 use crate::api::{PRODUCT, Reason};
-use crate::controller::{self, Context, Election, Groups, Health, Leadership, Metrics, Scope};
+use crate::controller::{self, Context, Election, Groups, Health, Leadership, Metrics, Scope, VersionTracker};
 use crate::guard::{GuardConfig, GuardOptions};
 use crate::migrate::save::Store;
 use crate::model::{Obstacle, duration};
 
 #[derive(clap::Args)]
 pub struct ControllerArgs {
-    /// Work only in these API groups; core is the group of Secrets, and an empty list is none [default: all]
+    /// Work only in these API groups; custom is every custom group, core is the group of Secrets, and an empty list is none [default: all]
     #[arg(long, value_name = "GROUP,...", value_delimiter = ',')]
     api_groups: Option<Vec<String>>,
+    /// Keep this ClusterRole's rules in step with the CRDs of the custom groups
+    #[arg(long, value_name = "NAME")]
+    manage_role: Option<String>,
     /// How long after a change of the storage version an automatic migration starts
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::parse)]
     soak: Duration,
-    /// How often a Ready request with retireVersions is checked again; 0s for never
+    /// How often it looks again at which versions can go, and at Ready requests with retireVersions; 0s for never
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = recheck_interval)]
     recheck: Duration,
     /// Migrate unasked only the CRDs whose names match; repeatable
@@ -121,7 +125,8 @@ pub async fn run(global: &Global, args: ControllerArgs) -> Result<Exit, Error> {
     let config = GuardConfig { name: args.guard_config.clone(), namespace };
     let guard =
         guard_listener.map(|listener| GuardOptions { listener, config, only_warns: args.guard == GuardMode::Warn });
-    let context = Context { engine, store, scope: args.scope(), soak: args.soak, recheck, health };
+    let (scope, soak, role) = (args.scope(), args.soak, args.manage_role);
+    let context = Context { engine, store, scope, soak, recheck, role, health, versions: VersionTracker::default() };
     let was_told_to_stop = controller::run(context, leadership, guard, cutoff.race(std::future::pending::<()>())).await;
     tracing::info!("stopped");
     Ok(if was_told_to_stop { Exit::Done } else { Exit::Blocked })
@@ -138,7 +143,9 @@ impl ControllerArgs {
         let groups = match &self.api_groups {
             Some(names) if names.iter().all(|name| name.trim() != "*") => {
                 let names = names.iter().map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty());
-                Groups::Only(names.map(|name| if name == "core" { String::new() } else { name }).collect())
+                let mut names: BTreeSet<_> =
+                    names.map(|name| if name == "core" { String::new() } else { name }).collect();
+                if names.remove("custom") { Groups::CustomAnd(names) } else { Groups::Only(names) }
             }
             _ => Groups::All,
         };

@@ -6,11 +6,12 @@ use super::fleet::{self, CommandOutcome};
 use super::output::{self, OutputFormat};
 use super::targets::TargetArgs;
 use crate::api::{Reason, Report};
-use crate::model::Target;
+use crate::migrate::{Engine, OwnerUsage};
 use crate::model::migration::retire;
 use crate::model::text::shell_word;
+use crate::model::{Crd, Obstacle, Target};
 use crate::render::reports::{self, Columns};
-use crate::survey;
+use crate::survey::{self, RemovalSurvey};
 
 #[derive(clap::Args)]
 pub struct StatusArgs {
@@ -35,7 +36,17 @@ async fn look(global: &Global, args: &StatusArgs) -> Result<CommandOutcome, Erro
     let targets = args.targets.resolve(&engine).await?;
     let crds: Vec<_> = targets.iter().filter_map(Target::crd).collect();
     let retire = args.retire.versions();
-    let mut reports = join_all(targets.iter().map(|target| engine.inspect(target, &retire))).await;
+    let inspected = join_all(targets.iter().map(|target| engine.inspect(target, &retire))).await;
+    let (mut reports, usages): (Vec<_>, Vec<_>) = inspected.into_iter().unzip();
+    // What keeps the controller from its work is no failure of this command.
+    let exit = match Exit::of_reports(&reports) {
+        Exit::Blocked if !args.exit_code => Exit::Done,
+        exit => exit,
+    };
+    let scans: Vec<_> =
+        targets.iter().zip(&usages).filter_map(|(target, usage)| target.crd().zip(usage.as_ref())).collect();
+    add_versions(&engine, &scans, &mut reports).await?;
+    survey::add_controllers_view(&engine.cluster, &mut reports).await;
     if let Some(first) = reports.first_mut() {
         first.warnings.extend(retire::unknown_versions(&retire, crds.iter().copied()));
     }
@@ -54,9 +65,22 @@ async fn look(global: &Global, args: &StatusArgs) -> Result<CommandOutcome, Erro
     }
     let text = reports::describe(&shown, overview.as_ref().map_or(Columns::None, Columns::Wide), output::has_colours())
         + &advice;
-    let exit = match Exit::of_reports(&reports) {
-        Exit::Blocked if !args.exit_code => Exit::Done,
-        exit => exit,
-    };
     Ok(CommandOutcome { exit, text, reports: Some(reports), ..CommandOutcome::default() })
+}
+
+async fn add_versions(
+    engine: &Engine,
+    scans: &[(&Crd, &Result<OwnerUsage, Obstacle>)],
+    reports: &mut [Report],
+) -> Result<(), Obstacle> {
+    let all = engine.catalog.all();
+    let all_crds = &Vec::from_iter(all.iter().map(AsRef::as_ref));
+    let survey = RemovalSurvey { cluster: &engine.cluster, servers: &engine.servers, all_crds, has_group: &|_| true };
+    for ((crd, _), removals) in scans.iter().zip(survey.run(scans).await?) {
+        let versions = removals.iter().map(|(version, removal)| removal.status(version)).collect();
+        if let Some(report) = reports.iter_mut().find(|report| report.name == crd.name) {
+            report.versions = Some(versions);
+        }
+    }
+    Ok(())
 }

@@ -1,18 +1,19 @@
 //! The CRD reconciler: makes a StorageMigration for each CRD that needs one and has none.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::json;
 
-use super::Context;
 use super::matching::{self, MatchedRequest};
+use super::mixed_repair::PendingRepair;
 use super::requests::{self, Requests};
+use super::{Context, scope};
 use crate::api::{MigrationSpec, StorageMigration};
 use crate::cluster::Crds;
-use crate::model::{ApiError, CRD_API_VERSION, Crd, ErrorKind, History};
+use crate::model::{ApiError, CRD_API_VERSION, Crd, ErrorKind, History, Obstacle};
 
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(250);
 const AFTER_ERROR: Duration = Duration::from_secs(10);
@@ -21,8 +22,12 @@ pub async fn run(context: &Context, mut requests: Requests) {
     let mut catalog = context.engine.catalog.subscribe();
     // By CRD's uid, the loss of a version that a request has answered. Deleting that request must not bring it back.
     let mut answered = HashMap::new();
+    let (mut tracked, mut missed) = (context.versions.subscribe(), HashSet::new());
     loop {
-        let crds = crds_without_request(context, &requests.snapshot(), &catalog.borrow_and_update(), &mut answered);
+        let repairs = tracked.borrow_and_update().pending_repairs();
+        let crds =
+            crds_without_request(context, &requests.snapshot(), &catalog.borrow_and_update(), &repairs, &mut answered);
+        log_missed(context, &catalog.borrow(), &mut missed);
         let mut has_failed = false;
         for crd in crds {
             if let Err(error) = create_request(context, &crd).await {
@@ -34,6 +39,7 @@ pub async fn run(context: &Context, mut requests: Requests) {
         tokio::select! {
             () = requests.changed() => {}
             Ok(()) = catalog.changed() => {}
+            Ok(()) = tracked.changed() => {}
             () = async {}, if has_failed => {}
         }
     }
@@ -43,6 +49,7 @@ fn crds_without_request(
     context: &Context,
     requests: &[Arc<StorageMigration>],
     crds: &Crds,
+    repairs: &BTreeMap<String, PendingRepair>,
     answered: &mut HashMap<String, i64>,
 ) -> Vec<Arc<Crd>> {
     let matched = MatchedRequest::all(requests, crds);
@@ -56,11 +63,26 @@ fn crds_without_request(
         if is_answered && let Some(generation) = lost_version_at {
             answered.insert(crd.uid.clone(), *generation);
         }
-        if !is_covered && (crd.needs_migration() || !is_answered) && context.scope.objection(crd).is_none() {
+        let has_work = crd.needs_migration() || !is_answered || repairs.contains_key(&crd.name);
+        // Such a request is only ever blocked, and so shows what is left undone. One that only observes would have no other.
+        let is_missed = context.scope.misses(crd) && !context.scope.is_empty();
+        if !is_covered && (is_missed || (has_work && context.scope.objection(crd).is_none())) {
             found.push(crd.clone());
         }
     }
     found
+}
+
+/// Logs each CRD once. `missed` holds those that were logged.
+fn log_missed(context: &Context, crds: &Crds, missed: &mut HashSet<String>) {
+    let earlier = std::mem::take(missed);
+    for History { crd, .. } in crds.values().filter(|history| context.scope.misses(&history.crd)) {
+        if !earlier.contains(&crd.name) {
+            let Obstacle { reason, message, .. } = scope::out_of_scope(&crd.group);
+            tracing::warn!(resource = %crd.name, %reason, "it needs migration, but {message}");
+        }
+        missed.insert(crd.name.clone());
+    }
 }
 
 pub async fn create_request(context: &Context, crd: &Crd) -> Result<(), ApiError> {

@@ -11,23 +11,45 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Context;
 use super::merge::MergedRequest;
+use super::outcome::JobOutcome;
 use super::retry::{self, FinishedAttempt, Retry};
 use crate::api::{Checkpoint, CrdRevision, Phase, Reason, Report};
+use crate::check::removal::Removal;
 use crate::cluster::{crds, discovery};
 use crate::migrate::{MigrationOutcome, Options, Progress, Reporter};
 use crate::model::text::printable;
 use crate::model::{History, Obstacle, StaleObjects, Target, target};
+use crate::survey::Removals;
 
 /// How often mere counts are worth a status write.
 const COUNTS_EVERY: Duration = Duration::from_secs(2);
+/// Of a request that something else holds. They span about four minutes.
+const FRESH_RETRIES: u32 = 6;
 const WATCH_LAG: Duration = Duration::from_secs(30);
 
 pub struct JobState {
     pub report: Report,
     pub checkpoint: Option<Checkpoint>,
     /// It stays in place through a retry, so that the conditions do not flap.
-    pub outcome: Option<MigrationOutcome>,
+    pub outcome: Option<JobOutcome>,
     pub next_attempt: Option<Time>,
+    /// When the present wait ends, and how many objects the pass has before it, where that is known.
+    pub waiting_until: Option<Time>,
+    pub total_objects: Option<u64>,
+}
+
+impl JobState {
+    pub fn new(report: Report, checkpoint: Option<Checkpoint>) -> Self {
+        Self { report, checkpoint, outcome: None, next_attempt: None, waiting_until: None, total_objects: None }
+    }
+}
+
+/// How a job begins.
+pub struct JobStart {
+    pub force: bool,
+    pub resume: Option<Checkpoint>,
+    /// Every request that it serves is Ready, and is only being checked again.
+    pub is_recheck: bool,
 }
 
 /// Dropping it stops the work.
@@ -43,8 +65,7 @@ impl Job {
         wake: &Arc<Notify>,
         report: Report,
         request: MergedRequest,
-        force: bool,
-        resume: Option<Checkpoint>,
+        JobStart { force, resume, is_recheck }: JobStart,
     ) -> Self {
         let options = Options {
             dry_run: request.dry_run,
@@ -56,10 +77,9 @@ impl Job {
             ..Options::default()
         };
         let name = report.name.clone();
-        let (sender, state) =
-            watch::channel(JobState { report, checkpoint: resume, outcome: None, next_attempt: None });
+        let (sender, state) = watch::channel(JobState::new(report, resume));
         let worker = Worker { context: context.clone(), wake: wake.clone(), name, options, state: sender };
-        Self { request, state, _task: Some(AbortOnDropHandle::new(tokio::task::spawn_local(worker.run()))) }
+        Self { request, state, _task: Some(AbortOnDropHandle::new(tokio::task::spawn_local(worker.run(is_recheck)))) }
     }
 }
 
@@ -72,24 +92,29 @@ struct Worker {
 }
 
 impl Worker {
-    async fn run(mut self) {
+    async fn run(mut self, is_recheck: bool) {
         let mut earlier = 0;
         loop {
-            let (outcome, busy) = self.attempt().await;
-            let (retire, stale) = (&self.options.retire, &outcome.stale);
-            let report = outcome.report_for(retire);
-            log(&report);
-            let retry = retry::decide(&FinishedAttempt { report: &report, retire, stale, busy, earlier });
-
-            let revision = outcome.crd.clone();
-            if outcome.report.phase == Phase::Current {
+            let (migration, busy) = self.attempt().await;
+            let (revision, mut removals) = (migration.crd.clone(), Removals::new());
+            if migration.report.phase == Phase::Current {
                 self.options.force = false;
                 if let Some(revision) = &revision
                     && !self.options.dry_run
                 {
                     self.wait_for_watch(revision).await;
+                    let has_written = migration.report.objects.migrated > 0;
+                    self.context.versions.after_pass(&self.name, has_written);
+                    if migration.report_for(&self.options.retire).phase == Phase::Current {
+                        removals = self.removals(is_recheck && earlier == 0 && !has_written, earlier).await;
+                    }
                 }
             }
+            let outcome = JobOutcome { migration, removals };
+            let (retire, stale) = (&self.options.retire, &outcome.migration.stale);
+            let report = outcome.report_for(retire);
+            log(&report);
+            let retry = retry::decide(&FinishedAttempt { report: &report, retire, stale, busy, earlier });
             let pause = if let Retry::After(pause) = retry { Some(pause) } else { None };
             self.update(|state| (state.outcome, state.next_attempt) = (Some(outcome), pause.and_then(time_after)));
             if retry == Retry::Never {
@@ -107,6 +132,32 @@ impl Worker {
                 }
             }
         }
+    }
+
+    /// What else needs the versions to retire. That takes a sweep of the whole cluster, so the last one's answer stands if it
+    /// only confirms a Ready request, or a block that has lasted.
+    async fn removals(&self, is_recheck: bool, earlier_attempts: u32) -> Removals {
+        let Context { engine, versions, recheck, .. } = &*self.context;
+        let Some(History { crd, .. }) = engine.catalog.get(&self.name) else { return Removals::new() };
+        let retired: Vec<_> = self.options.retire.iter().filter(|version| crd.version(version).is_some()).collect();
+        if retired.is_empty() {
+            return Removals::new();
+        }
+        if let Some(last) = versions.last_answer(&crd) {
+            let is_held = retired.iter().any(|version| last.get(*version).is_some_and(|it| !it.holds.is_empty()));
+            let has_lasted = earlier_attempts > FRESH_RETRIES && recheck.is_some();
+            if (is_held && has_lasted) || (!is_held && is_recheck) {
+                return last;
+            }
+        }
+        self.update(|state| {
+            state.report.enter(Phase::Running, Reason::Migrating, "looking for what else needs the old version")
+        });
+        versions.sweep().await;
+        versions.last_answer(&crd).unwrap_or_else(|| {
+            let changed = Obstacle::new(Reason::CrdUnstable, "the CRD changed while its dependents were looked at");
+            retired.into_iter().map(|version| (version.clone(), Removal::held_by(changed.clone()))).collect()
+        })
     }
 
     /// Until the watch shows the trim, the scheduler would take the CRD to need another pass.
@@ -136,7 +187,10 @@ impl Worker {
                     format!("waiting for a CRD named {} to be installed", self.name),
                 );
                 missing.err().into_iter().for_each(|obstacle| obstacle.mark(&mut report));
-                return (MigrationOutcome { report, stale: StaleObjects::default(), crd: None }, Duration::ZERO);
+                return (
+                    MigrationOutcome { report, stale: StaleObjects::default(), crd: None, successor: None },
+                    Duration::ZERO,
+                );
             }
         };
         let options = Options { resume: self.state.borrow().checkpoint.clone(), ..self.options.clone() };
@@ -177,10 +231,9 @@ impl Worker {
 
         // How it ended is told by the outcome alone, which is not Current before the versions to retire are judged.
         let mut report = Some(report.clone()).filter(|report| matches!(report.phase, Phase::Waiting | Phase::Running));
+        let until = progress.until.and_then(|until| time_after(until.saturating_duration_since(published.at)));
         if let Some(report) = &mut report {
-            if let Some((until, why)) = progress.until.zip(report.message.as_mut()) {
-                let end =
-                    Timestamp::now().saturating_add(until.saturating_duration_since(published.at)).unwrap_or_default();
+            if let Some((Time(end), why)) = until.as_ref().zip(report.message.as_mut()) {
                 *why = format!("waiting until {end:.0}: {why}");
             }
             if is_news && self.state.borrow().outcome.is_none() {
@@ -189,6 +242,7 @@ impl Worker {
         }
         self.update(|state| {
             state.checkpoint.clone_from(&progress.checkpoint);
+            (state.waiting_until, state.total_objects) = (until, progress.total);
             report.into_iter().for_each(|report| state.report = report);
         });
     }
@@ -232,7 +286,7 @@ impl LastPublished {
 }
 
 /// Rounded up to the whole second that the API stores.
-fn time_after(pause: Duration) -> Option<Time> {
+pub fn time_after(pause: Duration) -> Option<Time> {
     Timestamp::from_second(Timestamp::now().checked_add(pause).ok()?.as_second() + 1).ok().map(Time)
 }
 

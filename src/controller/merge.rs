@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use kube::ResourceExt;
 
 use super::matching::MatchedRequest;
-use super::scope::Scope;
+use super::scope::{self, Scope};
 use crate::api::{Checkpoint, Phase, Reason};
-use crate::model::{AcceptedLoss, Crd, target};
+use crate::model::{AcceptedLoss, Crd, Obstacle, target};
 
 /// Why a request may not work on a resource.
 #[derive(Debug, PartialEq)]
@@ -31,8 +31,12 @@ pub fn obstacle(
     if request.is_automatic() {
         let covered = name_of_first(|other| !other.is_automatic())
             .map(|name| format!("the StorageMigration {name} covers this CRD"));
-        let objection = crd.map_or(Some("its CRD is gone"), |crd| scope.objection(crd)).map(str::to_owned);
-        if let Some(message) = covered.or(objection) {
+        let objection = match crd {
+            None => Some("its CRD is gone"),
+            Some(crd) if scope.misses(crd) => None,
+            Some(crd) => scope.objection(crd),
+        };
+        if let Some(message) = covered.or(objection.map(str::to_owned)) {
             return Some(SkipReason { phase: Phase::Pending, reason: Reason::StandingAside, message });
         }
     }
@@ -44,11 +48,8 @@ pub fn obstacle(
     if scope.reaches(group) {
         return None;
     }
-    let group = if group.is_empty() { "core" } else { group };
-    let message = format!(
-        "the controller is confined to other API groups. Add {group} to the chart's value apiGroups (the flag --api-groups)"
-    );
-    Some(SkipReason { phase: Phase::Blocked, reason: Reason::OutOfScope, message })
+    let Obstacle { reason, message, .. } = scope::out_of_scope(group);
+    Some(SkipReason { phase: Phase::Blocked, reason, message })
 }
 
 /// What several requests ask of one resource.

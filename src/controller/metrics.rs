@@ -1,4 +1,4 @@
-//! Prometheus metrics. No label names an object, and a resource is named only if it is blocked or has lost values.
+//! Prometheus metrics. No label names an object.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,10 @@ use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registr
 
 use super::causes;
 use crate::api::Report;
+use crate::check::removal::Removal;
 use crate::guard::GuardOutcome;
 use crate::migrate::Progress;
+use crate::model::crd::Version;
 
 pub struct Metrics {
     registry: Registry,
@@ -20,6 +22,8 @@ pub struct Metrics {
     failed: IntCounter,
     trims: IntCounter,
     values_lost: IntCounterVec,
+    removable: IntGaugeVec,
+    held: IntGaugeVec,
     allowed: IntCounter,
     warned: IntCounter,
     denied: IntCounter,
@@ -36,6 +40,7 @@ impl Metrics {
         let needing = "CRDs whose storedVersions hold an old version, in any API group.";
         let blocked = "Resources that are Blocked or Unreadable, by reason.";
         let by_reason = "1 for each reason for which a resource is Blocked or Unreadable.";
+        let held = "1 for each reason for which a version cannot be removed.";
         let lost = "Values at risk that another client's write removed. They were saved.";
         Ok(Self {
             leader: gauge("leader", "1 if this process does the work, 0 if it stands by.")?,
@@ -46,6 +51,12 @@ impl Metrics {
             failed: objects.get_metric_with_label_values(&["failed"])?,
             trims: register(&registry, IntCounter::new("trims_total", "Times that storedVersions was trimmed.")?)?,
             values_lost: counters("values_lost_total", lost, &["resource"])?,
+            removable: gauges(
+                "version_removable",
+                "1 if the version could be removed from its CRD today.",
+                &["resource", "version"],
+            )?,
+            held: gauges("version_held", held, &["resource", "version", "deprecated", "reason"])?,
             allowed: decisions.get_metric_with_label_values(&["allowed"])?,
             warned: decisions.get_metric_with_label_values(&["warned"])?,
             denied: decisions.get_metric_with_label_values(&["denied"])?,
@@ -60,6 +71,20 @@ impl Metrics {
         self.migrated.inc_by(after.done.migrated - before.done.migrated);
         self.failed.inc_by(after.done.failed - before.done.failed);
         self.trims.inc_by(after.trims - before.trims);
+    }
+
+    /// Takes each version with the name of its CRD.
+    pub(super) fn set_versions<'a>(&self, versions: impl IntoIterator<Item = (&'a str, &'a Version, Removal)>) {
+        self.removable.reset();
+        self.held.reset();
+        for (resource, Version { name, is_deprecated, .. }, Removal { holds, .. }) in versions {
+            self.removable.with_label_values(&[resource, name]).set(holds.is_empty().into());
+            for hold in holds {
+                self.held
+                    .with_label_values(&[resource, name, &is_deprecated.to_string(), &hold.reason.to_string()])
+                    .set(1);
+            }
+        }
     }
 
     pub(super) fn count_decision(&self, outcome: GuardOutcome) {

@@ -12,13 +12,17 @@ mod leader;
 mod matching;
 mod merge;
 mod metrics;
+mod mixed_repair;
+mod outcome;
 mod publish;
 mod requests;
 mod retry;
+mod role;
 mod schedule;
 mod scope;
 mod state;
 mod status;
+mod versions;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -34,6 +38,7 @@ pub use self::health::Health;
 pub use self::leader::{Election, Leadership};
 pub use self::metrics::Metrics;
 pub use self::scope::{Groups, Scope};
+pub use self::versions::VersionTracker;
 use crate::guard::{self, GuardOptions};
 use crate::migrate::Engine;
 use crate::migrate::save::Store;
@@ -43,8 +48,11 @@ pub struct Context {
     pub store: Store,
     pub scope: Scope,
     pub soak: Duration,
-    /// How often a finished request that retires versions is checked again.
+    /// How often the versions that could go, and finished requests that retire one, are checked again.
     pub recheck: Option<Duration>,
+    /// The ClusterRole to keep in step with the CRDs.
+    pub role: Option<String>,
+    pub versions: VersionTracker,
     pub health: Arc<Health>,
 }
 
@@ -57,8 +65,14 @@ pub async fn run(context: Context, mut leadership: Leadership, guard: Option<Gua
         let host = Rc::new(HostedGuard::new(context.clone()));
         LocalSet::new().run_until(guard::run(host, options, stopping.clone())).await;
     };
+    let keeping_role = async {
+        let name = context.role.as_deref()?;
+        context.engine.cluster.await_grants();
+        Some(role::run(&context, name).await)
+    };
     let migrating = async {
         let was_stopped = tokio::select! {
+            Some(never) = keeping_role => match never {},
             () = migrate(context.clone(), &mut leadership) => false,
             _ = stop => true,
         };
@@ -84,12 +98,15 @@ async fn migrate(context: Arc<Context>, leadership: &mut Leadership) {
             tokio::select! {
                 () = schedule::run(&context, requests.clone(), &desired) => {}
                 _ = join(automatic::run(&context, requests.clone()), catch_up::run(&context, requests.clone())) => {}
+                never = versions::run(&context) => match never {},
                 () = leadership.becomes(false) => {}
             }
             tracing::warn!("lost the Lease; standing by");
             desired.clear();
             context.health.metrics.leader.set(0);
             context.health.metrics.set_blocked([]);
+            context.health.metrics.set_versions([]);
+            context.versions.clear();
         }
     };
     LocalSet::new().run_until(select(Box::pin(reconciler), Box::pin(lead))).await;

@@ -7,15 +7,16 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::job::Job;
+use super::job::{Job, JobStart};
 use super::matching::{self, MatchedRequest};
 use super::merge::{self, JobChange, Membership, MergedRequest, OpenRequest};
+use super::mixed_repair::PendingRepair;
 use super::publish::DesiredStatuses;
 use super::requests::Requests;
 use super::scope::Scope;
 use super::state::{self, ResourceState};
 use super::{Context, status};
-use crate::api::{Checkpoint, Phase, Reason, Report, ResourceStatus};
+use crate::api::{Phase, Reason, Report, ResourceStatus};
 use crate::cluster::Crds;
 use crate::model::{Crd, History};
 
@@ -24,13 +25,15 @@ const BETWEEN_ROUNDS: Duration = Duration::from_millis(100);
 
 pub async fn run(context: &Arc<Context>, mut requests: Requests, desired: &DesiredStatuses) {
     let mut catalog = context.engine.catalog.subscribe();
+    let mut tracked = context.versions.subscribe();
     let wake = Arc::new(Notify::new());
-    let start = |report, request, force, resume| Job::start(context, &wake, report, request, force, resume);
+    let start = |report, request, start| Job::start(context, &wake, report, request, start);
     let mut scheduler = Scheduler::new(&context.scope, context.recheck, &start);
     loop {
         {
             let (objects, crds) = (requests.snapshot(), catalog.borrow_and_update());
             let matched = MatchedRequest::all(&objects, &crds);
+            scheduler.repairs = tracked.borrow_and_update().pending_repairs();
             let mut entries = scheduler.round(&matched, &crds);
             context.health.metrics.set_blocked(entries.values().flatten().map(|entry| &entry.report));
             desired.replace(matched.iter().map(|request| {
@@ -43,14 +46,15 @@ pub async fn run(context: &Arc<Context>, mut requests: Requests, desired: &Desir
         tokio::select! {
             () = requests.changed() => {}
             Ok(()) = catalog.changed() => {}
+            Ok(()) = tracked.changed() => {}
             () = wake.notified() => {}
             () = sleep_until(scheduler.next_recheck.unwrap_or_else(Instant::now)), if scheduler.next_recheck.is_some() => {}
         }
     }
 }
 
-/// Takes the first report, what is asked, whether to force a pass, and where to resume.
-type StartJob<'a> = &'a dyn Fn(Report, MergedRequest, bool, Option<Checkpoint>) -> Job;
+/// Takes the first report, what is asked, and how to begin.
+type StartJob<'a> = &'a dyn Fn(Report, MergedRequest, JobStart) -> Job;
 
 struct Scheduler<'a> {
     scope: &'a Scope,
@@ -60,6 +64,10 @@ struct Scheduler<'a> {
     states: HashMap<(String, String), ResourceState>,
     /// By resource, and whether it is a dry run.
     jobs: HashMap<(String, bool), RunningJob>,
+    /// When this round began.
+    now: Instant,
+    /// By resource.
+    repairs: BTreeMap<String, PendingRepair>,
     next_recheck: Option<Instant>,
 }
 
@@ -79,13 +87,23 @@ struct Registration<'a> {
 
 impl<'a> Scheduler<'a> {
     fn new(scope: &'a Scope, recheck: Option<Duration>, start_job: StartJob<'a>) -> Self {
-        Self { scope, recheck, start_job, states: HashMap::new(), jobs: HashMap::new(), next_recheck: None }
+        Self {
+            scope,
+            recheck,
+            start_job,
+            states: HashMap::new(),
+            jobs: HashMap::new(),
+            now: Instant::now(),
+            repairs: BTreeMap::new(),
+            next_recheck: None,
+        }
     }
 
     /// Returns each request's entries, by its uid. Jobs and states that no request covers any more are dropped.
     fn round<'r>(&mut self, requests: &'r [MatchedRequest<'r>], crds: &Crds) -> HashMap<&'r str, Vec<ResourceStatus>> {
         let (mut states, mut jobs) = (std::mem::take(&mut self.states), std::mem::take(&mut self.jobs));
-        self.next_recheck = None;
+        self.now = Instant::now();
+        self.next_recheck = self.repairs.values().map(|repair| repair.due).filter(|due| *due > self.now).min();
         let mut entries: HashMap<_, Vec<_>> = HashMap::new();
         for (resource, covering) in matching::by_resource(requests) {
             let history = crds.get(resource);
@@ -108,12 +126,18 @@ impl<'a> Scheduler<'a> {
                 }
                 let key = (resource.to_owned(), dry_run);
                 let running = self.update_job(jobs.remove(&key), &mut registrations, history, &starting, dry_run);
-                let next_attempt = running.as_ref().and_then(|running| running.job.state.borrow().next_attempt.clone());
-                self.jobs.extend(running.map(|running| (key, running)));
-                for Registration { request, state, report, .. } in registrations {
-                    entries.entry(request.uid).or_default().push(state.entry(report, next_attempt.clone()));
+                for Registration { request, state, report, may_work } in registrations {
+                    let mut entry = state.entry(report, running.as_ref().map(|it| it.job.state.borrow()).as_deref());
+                    if let Some(repair) = self.repairs.get(resource).filter(|repair| repair.due > self.now)
+                        && may_work
+                        && !dry_run
+                    {
+                        repair.mark_undone(&mut entry);
+                    }
+                    entries.entry(request.uid).or_default().push(entry);
                     self.states.insert((request.uid.to_owned(), resource.to_owned()), state);
                 }
+                self.jobs.extend(running.map(|running| (key, running)));
             }
         }
         entries
@@ -138,6 +162,11 @@ impl<'a> Scheduler<'a> {
             registration.state.discard_outdated(registration.request, crd);
             if registration.may_work {
                 self.recheck_if_due(registration, crd);
+                if let Some(repair) =
+                    self.repairs.get(&starting.name).filter(|repair| !dry_run && repair.due <= self.now)
+                {
+                    registration.state.reopen_if_older(repair.due);
+                }
                 if registration.state.is_open() {
                     open.push((registration, membership));
                 }
@@ -158,7 +187,8 @@ impl<'a> Scheduler<'a> {
                         registration.report = starting.clone();
                     }
                 }
-                (self.start_job)(starting.clone(), merged, force, resume)
+                let is_recheck = open.iter().all(|(registration, _)| registration.state.is_being_rechecked());
+                (self.start_job)(starting.clone(), merged, JobStart { force, resume, is_recheck })
             }
         };
         let members = open.iter().map(|(each, _)| (each.request.uid.to_owned(), each.request.generation)).collect();
@@ -169,7 +199,7 @@ impl<'a> Scheduler<'a> {
         if let Some(interval) = self.recheck
             && crd.is_some_and(|history| state::can_go_stale(registration.request, &history.crd))
         {
-            let due = registration.state.recheck_if_due(interval, Instant::now());
+            let due = registration.state.recheck_if_due(interval, self.now);
             self.next_recheck = self.next_recheck.into_iter().chain(due).min();
         }
     }

@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 
 use wildmatch::WildMatch;
 
-use crate::model::Crd;
+use crate::api::Reason;
+use crate::model::{Crd, Obstacle, group};
 
 pub enum Groups {
     All,
     Only(BTreeSet<String>),
+    /// Every custom group, and these.
+    CustomAnd(BTreeSet<String>),
 }
 
 pub struct Scope {
@@ -23,16 +26,29 @@ impl Scope {
         match &self.groups {
             Groups::All => true,
             Groups::Only(groups) => groups.contains(group),
+            Groups::CustomAnd(groups) => group::is_custom(group) || groups.contains(group),
         }
+    }
+
+    /// Whether it has no group at all, and so only observes.
+    pub fn is_empty(&self) -> bool {
+        matches!(&self.groups, Groups::Only(groups) if groups.is_empty())
     }
 
     /// Why the CRD is not to be migrated unasked, if it is not.
     pub fn objection(&self, crd: &Crd) -> Option<&'static str> {
+        self.exclusion(crd).or((!self.reaches(&crd.group)).then_some("the CRD is outside the controller's API groups"))
+    }
+
+    /// Whether nothing but its group keeps the CRD from a migration that it needs.
+    pub fn misses(&self, crd: &Crd) -> bool {
+        !self.reaches(&crd.group) && self.exclusion(crd).is_none() && crd.needs_migration()
+    }
+
+    fn exclusion(&self, crd: &Crd) -> Option<&'static str> {
         let matches = |globs: &[WildMatch]| globs.iter().any(|glob| glob.matches(&crd.name));
         if !self.automatic {
             Some("automatic migration is off (--no-auto)")
-        } else if !self.reaches(&crd.group) {
-            Some("the CRD is outside the controller's API groups")
         } else if crd.opted_out {
             Some("the CRD has the annotation storage-migrator.io/skip")
         } else if matches(&self.exclude) || !(self.include.is_empty() || matches(&self.include)) {
@@ -41,6 +57,14 @@ impl Scope {
             None
         }
     }
+}
+
+pub fn out_of_scope(group: &str) -> Obstacle {
+    let group = if group.is_empty() { "core" } else { group };
+    let message = format!(
+        "the controller is confined to other API groups. Add {group} to the chart's value apiGroups (the flag --api-groups)"
+    );
+    Obstacle::new(Reason::OutOfScope, message)
 }
 
 #[cfg(test)]

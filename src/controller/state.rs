@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use tokio::time::Instant;
 
-use super::job::Job;
+use super::job::{Job, JobState};
 use super::matching::MatchedRequest;
 use crate::api::{Checkpoint, CrdRevision, Phase, Reason, Report, ResourceStatus, SavedValues, Warning};
 use crate::model::{Crd, History};
@@ -97,6 +96,15 @@ impl ResourceState {
         later
     }
 
+    /// Opens finished work again, unless it was finished after this time.
+    pub fn reopen_if_older(&mut self, time: Instant) {
+        self.done.take_if(|done| done.at.is_none_or(|at| at < time));
+    }
+
+    pub fn is_being_rechecked(&self) -> bool {
+        self.done.as_ref().is_some_and(|done| done.is_being_rechecked)
+    }
+
     pub fn is_open(&self) -> bool {
         self.done.as_ref().is_none_or(|done| done.is_being_rechecked)
     }
@@ -106,13 +114,16 @@ impl ResourceState {
     }
 
     /// The entry for the status. `report` is how things stand unless the work is done.
-    pub fn entry(&self, report: Report, next_attempt: Option<Time>) -> ResourceStatus {
+    pub fn entry(&self, report: Report, job: Option<&JobState>) -> ResourceStatus {
         let mut report = self.done.as_ref().map_or(report, |done| done.report.clone());
         report.warnings.retain(|warning| !self.lasting_warnings.contains(warning));
         report.warnings.splice(0..0, self.lasting_warnings.iter().cloned());
         report.saved_values = report.saved_values.or_else(|| self.saved_values.clone());
+        let job_if = |applies: bool| if applies { job } else { None };
         ResourceStatus {
-            next_attempt_time: if report.phase.is_stuck() { next_attempt } else { None },
+            next_attempt_time: job_if(report.phase.is_stuck()).and_then(|job| job.next_attempt.clone()),
+            waiting_until: job_if(report.phase == Phase::Waiting).and_then(|job| job.waiting_until.clone()),
+            total_objects: job_if(report.phase == Phase::Running).and_then(|job| job.total_objects),
             report,
             crd: self.done.as_ref().and_then(|done| done.crd.clone()),
             run_id: self.run_id.clone(),
@@ -132,12 +143,13 @@ impl ResourceState {
             return self.earlier_block.clone().unwrap_or_else(|| state.report.clone());
         };
         self.earlier_block = None;
-        self.keep_lasting_warnings(request, &outcome.report);
-        self.saved_values = outcome.report.saved_values.clone().or(self.saved_values.take());
-        if outcome.report.phase == Phase::Current && !job.request.dry_run {
+        self.keep_lasting_warnings(request, &outcome.migration.report);
+        self.saved_values = outcome.migration.report.saved_values.clone().or(self.saved_values.take());
+        if outcome.migration.report.phase == Phase::Current && !job.request.dry_run {
             self.run_id = request.object.spec.run_id.clone().or(self.run_id.take());
         }
         let report = outcome.report_for(&request.retire());
+        let outcome = &outcome.migration;
         // A recheck that finds nothing leaves the status as it is, with the counts of the pass that did the work.
         let confirmed = self.done.take().filter(|done| done.crd == outcome.crd && !has_found_work(&report));
         self.done = is_final(&report).then(|| Done {

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::causes::{self, BlockCause};
 use super::matching::MatchedRequest;
-use crate::api::{ALLOW_DATA_LOSS_ANNOTATION, MigrationStatus, Phase, Reason, Report, ResourceStatus};
+use crate::api::{ALLOW_DATA_LOSS_ANNOTATION, MigrationStatus, PRODUCT, Phase, Reason, Report, ResourceStatus};
 use crate::cluster::Crds;
 use crate::model::migration::retire;
 use crate::model::target::{self, TargetError};
@@ -70,11 +70,22 @@ pub fn compose(
         observed_generation: request.generation,
         observed_run_id: run_id.or_else(|| previous?.observed_run_id.clone()),
         current: Some(format!("{current}/{}", reports.len())),
+        progress: progress(&entries),
+        waiting_until: entries.iter().filter_map(|entry| entry.waiting_until.clone()).max(),
         conditions: [(READY, Readiness::Ready), (RECONCILING, Readiness::Reconciling), (STALLED, Readiness::Stalled)]
             .map(|(kind, when)| new_condition((kind, summary == when)))
             .into(),
         resources: cap(entries),
     }
+}
+
+fn progress(entries: &[ResourceStatus]) -> Option<String> {
+    let (mut migrated, mut total) = (0, 0);
+    for ResourceStatus { report: Report { objects, .. }, total_objects, .. } in entries {
+        migrated += objects.migrated;
+        total += total_objects.unwrap_or(0).max(objects.migrated + objects.failed);
+    }
+    (total > 0).then(|| format!("{migrated}/{total}"))
 }
 
 pub fn condition<'a>(status: &'a MigrationStatus, kind: &str) -> Option<&'a Condition> {
@@ -157,6 +168,10 @@ fn sum_up(reports: &[&Report], unmatched: &[&str], dry_run: bool) -> (Readiness,
                 ", but another client's write has removed values of {}. See its warning ValuesLost",
                 report.name
             );
+        }
+        let warnings = reports.iter().flat_map(|report| &report.warnings);
+        if let Some(gaps) = warnings.filter(|it| it.reason == Reason::NotLookedAt).max_by_key(|it| it.message.len()) {
+            message += &format!(". {}. `{PRODUCT} check --retire` looks with your own rights", gaps.message);
         }
         (Readiness::Ready, Reason::Migrated, message)
     }

@@ -10,7 +10,7 @@ use super::look::{Look, LookContext, SaveWhen};
 use super::message::Wording;
 use super::open_looks::OpenLooks;
 use super::review::{BadReview, Review, ReviewHeader};
-use super::verdict::{self, GuardVerdict, GuardedChange};
+use super::verdict::{self, GuardVerdict, GuardedChange, Notice};
 use super::{GuardHost, GuardOutcome, Incident};
 use crate::api::{GUARD_REFUSAL, PRODUCT, Reason};
 use crate::check::compare::IncomingChange;
@@ -116,7 +116,11 @@ impl Guard {
         let wording = Wording::of(change, self.host.migrates(change.live()));
         let mut warnings: Vec<_> = verdict.notices.iter().map(|notice| wording.notice(notice)).collect();
         if verdict.objections.is_empty() {
-            return self.reply(header, None, warnings, None);
+            let is_unchecked =
+                |notice: &Notice| matches!(notice, Notice::Unchecked(reason) if *reason != Reason::OutOfScope);
+            let warning = verdict.notices.iter().position(is_unchecked).and_then(|index| warnings.get(index));
+            let incident = warning.and_then(|warning| self.incident(header, change, format!(" {warning}"), false));
+            return self.reply(header, None, warnings, incident);
         }
         let objections = wording.objections(&verdict.objections);
         let (message, refusal);
@@ -128,13 +132,23 @@ impl Guard {
             // A warning tells of what the change does, and this one does nothing.
             (refusal, warnings) = (Some(message.as_str()), Vec::new());
         }
-        let incident = self.context.catalog.get(&wording.crd.name).map(|seen| {
-            let objects = verdict.objects().map(|objects| format!(" It concerns {objects}.")).unwrap_or_default();
-            let needs_pass =
-                !only_warns && wording.migrates && verdict.needs_migration() && seen.crd.unverified_trim().is_some();
-            Incident { crd: seen.crd, note: format!("A request by {}.{objects} {message}", header.user), needs_pass }
-        });
-        self.reply(header, refusal, warnings, incident)
+        let objects = verdict.objects().map(|objects| format!(" It concerns {objects}.")).unwrap_or_default();
+        let needs_pass = !only_warns && wording.migrates && verdict.needs_migration();
+        self.reply(header, refusal, warnings, self.incident(header, change, format!("{objects} {message}"), needs_pass))
+    }
+
+    /// `None` for a CRD that our watch does not know, which a stranger may have made up.
+    fn incident(
+        &self,
+        header: &ReviewHeader,
+        change: &GuardedChange,
+        what: String,
+        needs_pass: bool,
+    ) -> Option<Incident> {
+        let crd = self.context.catalog.get(&change.live().name)?.crd;
+        // The soak after a move of storage leaves time for a rollback, and no stranger may cut that short.
+        let needs_pass = needs_pass && crd.unverified_trim().is_some();
+        Some(Incident { crd, note: format!("A request by {}.{what}", header.user), needs_pass })
     }
 
     fn reply(

@@ -56,7 +56,7 @@ pub enum GuardOutcome {
     Denied,
 }
 
-/// A change that was refused, or that would have been but for an override.
+/// A change that was refused, or that went through although it may do harm.
 pub struct Incident {
     pub crd: Arc<Crd>,
     /// Unlike the reply, it names the sender and objects.

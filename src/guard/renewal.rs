@@ -10,16 +10,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
-use kube::Api;
-use kube::core::PartialObjectMeta;
-use kube::runtime::{WatchStreamExt, watcher};
 use rustls::ServerConfig;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::certificate::{self, GuardCertificate};
 use crate::api::PRODUCT;
-use crate::cluster::{Cluster, PatchKind, Request};
+use crate::cluster::{Cluster, PatchKind, Request, changes};
 use crate::model::{ApiError, ErrorKind};
 
 const BETWEEN_CHECKS: Duration = Duration::from_secs(600);
@@ -47,9 +44,7 @@ enum RenewalError {
 
 /// Gives `serve` each certificate, once the API server trusts it.
 pub async fn run(cluster: &Cluster, config: &GuardConfig, serve: impl Fn(Arc<ServerConfig>)) -> Infallible {
-    let api = Api::<PartialObjectMeta<ValidatingWebhookConfiguration>>::all(cluster.unpaced_client());
-    let only_ours = watcher::Config::default().fields(&format!("metadata.name={}", config.name));
-    let mut changes = std::pin::pin!(watcher(api, only_ours).default_backoff().touched_objects());
+    let mut changes = changes::of::<ValidatingWebhookConfiguration>(cluster, &config.name);
     let (mut served, mut last_error) = (None, None);
     loop {
         match config.reconcile(cluster).await {
@@ -62,7 +57,6 @@ pub async fn run(cluster: &Cluster, config: &GuardConfig, serve: impl Fn(Arc<Ser
                     tracing::info!(config = config.name, "the guard serves its certificate");
                     serve(certificate.tls);
                 }
-                // An error of the watch is a reason to look too, as it may have hidden a change.
                 let _ = timeout(BETWEEN_CHECKS, changes.next()).await;
             }
             Err(RenewalError::Api(error)) if error.kind == ErrorKind::Conflict => sleep(AFTER_CONFLICT).await,

@@ -187,3 +187,22 @@ fn a_refusal_ends_with_a_command_that_keeps_what_is_accepted_and_quotes_its_path
     let command = r#"kubectl annotate crd widgets.example.com --overwrite storage-migrator.io/allow-data-loss='spec.old,spec["a,'\''b"]'"#;
     assert_eq!(Wording::of(&change, true).way_through(&objections).split_once("run: ").unwrap().1, command);
 }
+
+#[test]
+fn a_refusal_tells_a_wrong_type_and_a_narrower_preferred_version_from_a_removed_field() {
+    let retyped =
+        widgets("v1*").spec("v1", "properties", json!({"size": {"type": "string"}, "legacy": {"type": "string"}}));
+    for (next, expected) in [
+        (retyped, "1 object would lose their field owners, as spec.size no longer fits its type. "),
+        (
+            widgets("v1* v2").without_legacy("v2"),
+            "would lose spec.legacy at any write through v2, which kubectl prefers. ",
+        ),
+        (widgets("v1*").without_legacy("v1"), "would lose spec.legacy. "),
+    ] {
+        let change = change(&widgets("v1*").storing("v1"), &next);
+        let said =
+            Wording::of(&change, true).objections(&verdict(&change, &[json!({"size": 1, "legacy": "x"})]).objections);
+        assert!(said.contains(expected), "{said}");
+    }
+}

@@ -7,7 +7,7 @@ use kube::CustomResourceExt;
 use super::review::Review;
 use crate::api::{PRODUCT, Reason, StorageMigration};
 use crate::check::compare::IncomingChange;
-use crate::check::{Checked, Code, CrdFacts, Evidence, Finding, Gap, Objects, PruneTime};
+use crate::check::{Checked, Code, CrdFacts, Evidence, Finding, Gap, Losses, Objects, Observation, PruneTime};
 use crate::model::{Crd, EditState, Obstacle};
 
 /// A change of the live CRD.
@@ -29,8 +29,7 @@ pub struct GuardVerdict {
 pub enum Objection {
     HasObjects(Objects),
     Loss {
-        objects: Objects,
-        paths: BTreeSet<String>,
+        harm: Harm,
         to_accept: BTreeSet<String>,
     },
     /// Values may be lost that only this unserved version could show.
@@ -48,6 +47,36 @@ pub enum Objection {
     NotSaved,
 }
 
+/// What a change does to objects.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Harm {
+    pub objects: Objects,
+    pub lost: BTreeSet<String>,
+    /// The paths of values that stay, but no longer fit their type.
+    pub misfits: BTreeSet<String>,
+    /// The version that kubectl will prefer, if only a write through that one does the harm.
+    pub preferred: Option<String>,
+}
+
+impl Harm {
+    fn of(crd: &CrdFacts, finding: &Finding) -> Self {
+        let (mut misfits, mut preferred) = (BTreeSet::new(), Vec::new());
+        for pruning in &crd.objects.prunings {
+            let Observation::Objects(Losses { refused, accepted, .. }) = &pruning.seen else { continue };
+            misfits.extend(refused.misfits.keys().chain(accepted.misfits.keys()).cloned());
+            if !(&refused.all_paths() | &accepted.all_paths()).is_disjoint(&finding.paths) {
+                preferred.push(pruning.preferred.clone());
+            }
+        }
+        Self {
+            objects: finding.objects.clone().unwrap_or_default(),
+            lost: &finding.paths - &misfits,
+            misfits: &finding.paths & &misfits,
+            preferred: preferred.into_iter().min().flatten(),
+        }
+    }
+}
+
 /// What the sender is warned of.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
@@ -59,8 +88,7 @@ pub enum Notice {
     Unchecked(Reason),
     /// A loss that is accepted, or that is within `status`.
     Removes {
-        objects: u64,
-        paths: BTreeSet<String>,
+        harm: Harm,
         is_accepted: bool,
     },
     Saved {
@@ -98,6 +126,12 @@ impl GuardedChange {
             Self::Update(change) => change.now().is_established() && change.needs_objects(),
             Self::Unparsed(_) => true,
         }
+    }
+
+    /// The paths that an object could lose, going by the schemas.
+    pub fn at_risk(&self) -> BTreeSet<String> {
+        let Self::Update(change) = self else { return BTreeSet::new() };
+        change.narrowings.iter().flat_map(|narrowing| narrowing.at_risk()).collect()
     }
 
     /// The warnings that follow from the two CRDs alone.
@@ -144,7 +178,7 @@ impl GuardedChange {
         let Some(crd) = facts.crds.first() else { return verdict };
         for finding in findings {
             let found = match finding.code {
-                Code::DataLoss => self.of_loss(finding),
+                Code::DataLoss => self.of_loss(crd, finding),
                 Code::StoredVersionDropped => self.of_stored_versions(crd, finding),
                 _ => continue,
             };
@@ -164,19 +198,19 @@ impl GuardedChange {
         verdict
     }
 
-    fn of_loss(&self, finding: &Finding) -> GuardVerdict {
-        let (objects, paths) = (finding.objects.clone().unwrap_or_default(), finding.paths.clone());
+    fn of_loss(&self, crd: &CrdFacts, finding: &Finding) -> GuardVerdict {
+        let harm = Harm::of(crd, finding);
         let notice = match finding.evidence.clone() {
             Evidence::Loss { to_accept } => {
-                return GuardVerdict::refusing(Objection::Loss { objects, paths, to_accept });
+                return GuardVerdict::refusing(Objection::Loss { harm, to_accept });
             }
             Evidence::UnseenLoss { version, to_accept, .. } if !to_accept.is_empty() => {
                 return GuardVerdict::refusing(Objection::UnseenLoss { version, to_accept });
             }
             Evidence::Unchecked(Gap::Failed(cause)) => return self.unchecked(cause.reason),
             Evidence::UnseenLoss { .. } => Some(Notice::Unchecked(Reason::NoServedVersion)),
-            Evidence::AcceptedLoss { .. } => Some(Notice::Removes { objects: objects.count, paths, is_accepted: true }),
-            Evidence::StatusLoss => Some(Notice::Removes { objects: objects.count, paths, is_accepted: false }),
+            Evidence::AcceptedLoss { .. } => Some(Notice::Removes { harm, is_accepted: true }),
+            Evidence::StatusLoss => Some(Notice::Removes { harm, is_accepted: false }),
             _ => None,
         };
         GuardVerdict { objections: Vec::new(), notices: Vec::from_iter(notice) }
@@ -187,7 +221,10 @@ impl GuardedChange {
         let versions: BTreeSet<_> = crd.old_versions().into_iter().filter(|version| crd.drops(version)).collect();
         match &crd.objects.metadata {
             _ if versions.is_empty() || !finding.is_blocker() || crd.objects.are_none() => GuardVerdict::default(),
-            Err(Gap::Failed(cause)) if is_unreadable(cause.reason) => self.unchecked(cause.reason),
+            // No pass can run before such an object is repaired. A webhook that is down only delays one.
+            Err(Gap::Failed(cause)) if matches!(cause.reason, Reason::VersionGone | Reason::CorruptObject) => {
+                self.unchecked(cause.reason)
+            }
             _ => GuardVerdict::refusing(Objection::Stranded(versions)),
         }
     }
@@ -227,7 +264,10 @@ impl GuardVerdict {
 
     /// Whether another look may well come out otherwise.
     pub fn is_provisional(&self) -> bool {
-        self.objections.iter().any(|objection| matches!(objection, Objection::Unchecked(_) | Objection::NotSaved))
+        self.objections.iter().any(|objection| match objection {
+            Objection::Unchecked(reason) => !is_unreadable(*reason),
+            other => *other == Objection::NotSaved,
+        })
     }
 
     pub fn needs_migration(&self) -> bool {
@@ -237,13 +277,13 @@ impl GuardVerdict {
     /// The objects that the first objection is about.
     pub fn objects(&self) -> Option<&Objects> {
         self.objections.iter().find_map(|objection| match objection {
-            Objection::HasObjects(objects) | Objection::Loss { objects, .. } => Some(objects),
+            Objection::HasObjects(objects) | Objection::Loss { harm: Harm { objects, .. }, .. } => Some(objects),
             _ => None,
         })
     }
 }
 
-fn is_unreadable(reason: Reason) -> bool {
+pub fn is_unreadable(reason: Reason) -> bool {
     use Reason::{ConversionUnavailable, CorruptObject, CrdNotServed, NoServedVersion, VersionGone};
     matches!(reason, ConversionUnavailable | CorruptObject | CrdNotServed | NoServedVersion | VersionGone)
 }

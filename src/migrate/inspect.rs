@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::scan::{self, ReadablePage};
-use super::{Engine, MigrationOutcome};
+use super::{Engine, OwnerUsage, owner_usage};
 use crate::api::{PRODUCT, Phase, Reason, Report};
 use crate::cluster::{Cluster, Coverage, Endpoint, Page, Pager};
 use crate::model::crd::record::{PassResult, Writers};
@@ -59,35 +59,34 @@ pub async fn each_page(
     Ok(())
 }
 
+/// Visits every object's metadata. Returns whether every object can be read at the storage version.
+pub async fn each_metadata(cluster: &Cluster, crd: &Crd, visit: impl FnMut(Object)) -> Result<bool, Obstacle> {
+    let endpoints: Vec<_> =
+        crd.served().map(|version| Endpoint::custom(cluster, crd, &version.name).metadata()).collect();
+    if endpoints.is_empty() {
+        return Err(remedy::no_served_version());
+    }
+    each_object(cluster, &endpoints, visit).await.map_err(|error| remedy::for_resource(error, Some(crd)))
+}
+
 impl Engine {
-    /// Visits every object's metadata. Returns whether every object can be read at the storage version.
     async fn scan_metadata(&self, crd: &Crd, mut visit: impl FnMut(Object)) -> Result<bool, Obstacle> {
-        let endpoints: Vec<_> =
-            crd.served().map(|version| Endpoint::custom(&self.cluster, crd, &version.name).metadata()).collect();
-        if endpoints.is_empty() {
-            return Err(remedy::no_served_version());
-        }
         let seen = AtomicU64::new(0);
-        let scan = each_object(&self.cluster, &endpoints, |object| {
+        let scan = each_metadata(&self.cluster, crd, |object| {
             seen.fetch_add(1, Ordering::Relaxed);
             visit(object);
         });
-        let scanned = self.scan_slots.run(|| seen.load(Ordering::Relaxed), scan).await;
-        scanned.map_err(|error| remedy::for_resource(error, Some(crd)))
+        self.scan_slots.run(|| seen.load(Ordering::Relaxed), scan).await
     }
 
-    /// Which objects have field owners that name these versions, and whether every object can be read at the storage version.
-    pub(super) async fn stale_objects(
-        &self,
-        crd: &Crd,
-        versions: &BTreeSet<String>,
-    ) -> Result<(StaleObjects, bool), Obstacle> {
+    /// Which objects have field owners that name these versions.
+    pub(super) async fn stale_objects(&self, crd: &Crd, versions: &BTreeSet<String>) -> Result<StaleObjects, Obstacle> {
         let mut stale = StaleObjects::default();
         let record = |object: Object| {
             stale.record(&object.id, object.owners.iter().filter(|owner| versions.contains(owner.version())))
         };
-        let converts = self.scan_metadata(crd, record).await?;
-        Ok((stale, converts))
+        self.scan_metadata(crd, record).await?;
+        Ok(stale)
     }
 
     /// Whether all `managedFields` name only versions that the CRD has. If so, that goes on the CRD's record.
@@ -103,7 +102,12 @@ impl Engine {
     }
 
     /// Reads all the objects' metadata: one that is stored at a lost version shows only on its own page.
-    pub async fn inspect(&self, target: &Target, retire: &BTreeSet<String>) -> Report {
+    /// For a CRD that is served, also returns what the objects' field owners name.
+    pub async fn inspect(
+        &self,
+        target: &Target,
+        retire: &BTreeSet<String>,
+    ) -> (Report, Option<Result<OwnerUsage, Obstacle>>) {
         let mut report = target.report();
         let retiring = retire::flags(retire);
         let migrate = format!("{PRODUCT} migrate {}{retiring}{}", text::shell_word(&report.name), self.cluster.flags());
@@ -112,11 +116,11 @@ impl Engine {
                 "a built-in resource does not record how its objects are stored. To rewrite them all, run: {migrate}"
             );
             report.enter(Phase::Pending, Reason::NeedsMigration, message);
-            return report;
+            return (report, None);
         };
         if let Some(obstacle) = remedy::never_served(crd) {
             obstacle.mark(&mut report);
-            return report;
+            return (report, None);
         }
         if crd.needs_trim() {
             let message =
@@ -139,10 +143,22 @@ impl Engine {
             );
         }
 
-        let mut named = StaleObjects::default();
-        match self.stale_objects(crd, retire).await {
-            Ok((stale, true)) => named = stale,
-            Ok((_, false)) => {
+        let (seen, mut named) = (AtomicU64::new(0), StaleObjects::default());
+        let usage =
+            self.scan_slots.run(|| seen.load(Ordering::Relaxed), owner_usage(&self.cluster, crd, retire, &seen)).await;
+        match usage.as_ref().map_err(Clone::clone) {
+            Ok(OwnerUsage { stale, mixed, converts: true, .. }) => {
+                named = stale.clone();
+                if mixed.count > 0 && report.phase == Phase::Current {
+                    let message = format!(
+                        "{}. Move those clients to {}, and run: {migrate}",
+                        mixed.describe(),
+                        crd.storage_version
+                    );
+                    report.enter(Phase::Pending, Reason::StaleOwners, message);
+                }
+            }
+            Ok(_) => {
                 let message = format!(
                     "the conversion webhook fails for some objects. To have them named, run: {migrate} --dry-run"
                 );
@@ -162,6 +178,7 @@ impl Engine {
             retire.iter().filter_map(|version| named.of(version)).map(|stale| stale.objects).max().unwrap_or(0);
         // While a migration is due anyway, it will repair the owners too.
         let stale = if crd.needs_migration() { StaleObjects::default() } else { named };
-        MigrationOutcome { report, stale, crd: None }.report_for(retire)
+        retire::judge(&mut report, retire, &stale, crd.newer_version());
+        (report, Some(usage))
     }
 }

@@ -7,6 +7,7 @@ mod crd_record;
 mod fence;
 mod inspect;
 mod look_ahead;
+mod owner_usage;
 mod pass;
 mod rewrite;
 mod run;
@@ -17,6 +18,7 @@ mod single;
 mod snapshot;
 mod tally;
 mod trim;
+mod webhook_probe;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -25,6 +27,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 pub use self::inspect::{each_object, each_page, each_readable_page};
+pub use self::owner_usage::{OwnerUsage, mixed_owners, owner_usage};
 use self::save::Store;
 use self::scan_slots::ScanSlots;
 pub use self::single::SingleRewrite;
@@ -133,13 +136,15 @@ pub struct MigrationOutcome {
     pub report: Report,
     pub stale: StaleObjects,
     pub crd: Option<CrdRevision>,
+    /// A version of the CRD that is newer than its storage version.
+    pub successor: Option<String>,
 }
 
 impl MigrationOutcome {
     /// The report for a caller who wants to remove these versions.
     pub fn report_for(&self, retire: &BTreeSet<String>) -> Report {
         let mut report = self.report.clone();
-        retire::judge(&mut report, retire, &self.stale);
+        retire::judge(&mut report, retire, &self.stale, self.successor.as_deref());
         report
     }
 }

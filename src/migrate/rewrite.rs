@@ -9,7 +9,7 @@ use super::compare::{Compared, Comparison};
 use super::save::{Saver, ToSave};
 use super::scan::Listed;
 use super::tally::{Notes, Verdict};
-use super::{BYTES_IN_FLIGHT, Engine, Options, Reporter};
+use super::{BYTES_IN_FLIGHT, Engine, Options, Reporter, webhook_probe};
 use crate::api::Reason;
 use crate::cluster::Endpoint;
 use crate::model::{ApiError, ErrorKind, FieldManager, Identity, Object, Obstacle, Route, Target, remedy};
@@ -28,7 +28,7 @@ pub enum AttemptError {
     Changed,
     /// A write, or its dry run, failed.
     Api(ApiError),
-    /// A request of the check for loss failed.
+    /// A read of the object failed, or another request of the check for loss.
     CheckFailed(ApiError),
     Blocked(Obstacle),
     /// A write did harm, so the object counts as failed although it is at the storage version.
@@ -154,6 +154,27 @@ impl<'a> Rewriter<'a> {
         Ok((id, verdict, rewrite.notes))
     }
 
+    /// Returns the object's failure, or as an error a cause that is not the object's own.
+    async fn blame(&self, error: ApiError, object: &Object, is_of_check: bool) -> Result<Obstacle, Obstacle> {
+        let crd = self.route.map(Route::crd);
+        // A write that gets no reply at all may just as well be held up by admission.
+        let may_be_conversion =
+            error.may_be_one_objects_conversion() && (is_of_check || error.kind != ErrorKind::Unreachable);
+        if let Some(crd) = crd.filter(|crd| may_be_conversion && crd.webhook.is_some()) {
+            let endpoints: Vec<_> =
+                crd.served().map(|it| Endpoint::custom(&self.engine.cluster, crd, &it.name)).collect();
+            if !webhook_probe::converts_some_object(&endpoints).await {
+                return Err(remedy::for_resource(error, Some(crd)));
+            }
+            if error.is_timeout {
+                return Ok(remedy::conversion_hangs());
+            }
+        }
+        // A webhook may quote a Secret decoded, which no redaction would recognize.
+        remedy::for_object(&error, &object.id, crd.map(|_| &object.value))
+            .ok_or_else(|| remedy::for_resource(error, crd))
+    }
+
     fn stale(&self, owners: &[FieldManager]) -> Vec<FieldManager> {
         self.route.into_iter().flat_map(|route| route.labels.stale(owners)).cloned().collect()
     }
@@ -200,7 +221,7 @@ impl ObjectRewrite<'_> {
                         return Ok(Verdict::Skipped);
                     }
                     Err(error) => {
-                        failure = AttemptError::Api(error);
+                        failure = AttemptError::CheckFailed(error);
                         break;
                     }
                 }
@@ -225,10 +246,8 @@ impl ObjectRewrite<'_> {
                 Reason::RequestFailed,
                 "every write met a conflict, as a client keeps writing the object. Migrate again",
             ),
-            // A webhook may quote a Secret decoded, which no redaction would recognize.
             AttemptError::Api(error) | AttemptError::CheckFailed(error) => {
-                remedy::for_object(&error, &object.id, route.map(|_| &object.value))
-                    .ok_or_else(|| remedy::for_resource(error, route.map(Route::crd)))?
+                self.rewriter.blame(error, &object, is_unchecked).await?
             }
             AttemptError::Blocked(obstacle) => obstacle,
             AttemptError::Harmed(obstacle) => return Ok(Verdict::Failed(obstacle)),

@@ -30,7 +30,8 @@ impl Engine {
                 obstacle.clone().aimed_at(&self.cluster.flags()).mark(&mut progress.report);
             }
         });
-        MigrationOutcome { report: progress.borrow().report.clone(), stale: ending.unwrap_or_default(), crd }
+        let successor = target.crd().and_then(Crd::newer_version).map(str::to_owned);
+        MigrationOutcome { report: progress.borrow().report.clone(), stale: ending.unwrap_or_default(), crd, successor }
     }
 
     async fn migrate_built_in(
@@ -166,7 +167,7 @@ impl Engine {
     /// Rescans `managedFields`, as a client may have written a retired version to an object that the pass had done.
     async fn look_again(&self, crd: &Crd, options: &Options, summary: &mut PassSummary) -> Result<(), Obstacle> {
         if !options.retire.is_empty() && !options.dry_run && summary.objects.migrated > 0 {
-            (summary.stale, _) = self.stale_objects(crd, &options.retire).await?;
+            summary.stale = self.stale_objects(crd, &options.retire).await?;
         }
         Ok(())
     }

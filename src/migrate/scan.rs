@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde_json::value::RawValue;
 
 use super::compare::Compared;
+use super::webhook_probe;
 use crate::cluster::{Coverage, Endpoint, Page, Pager};
 use crate::model::{ApiError, ErrorKind, Identity};
 
@@ -36,12 +37,20 @@ pub struct ReadablePage {
 /// The next page through the first of `endpoints` that can show it. One object that cannot be converted
 /// fails its whole page, but each can be read at the version that it is stored at, if need be on a page of its own.
 pub async fn readable_page(pager: &mut Pager, endpoints: &[Endpoint]) -> Result<ReadablePage, ApiError> {
+    let mut is_webhook_up = false;
     loop {
         let mut first_error = None;
         for (index, endpoint) in endpoints.iter().enumerate() {
             match pager.peek_counted(&endpoint.list()).await {
                 Ok((page, coverage)) => return Ok(ReadablePage { page, coverage, is_as_asked: index == 0 }),
-                Err(error) if error.is_conversion() => drop(first_error.get_or_insert(error)),
+                Err(error) if error.may_be_one_objects_conversion() && !is_webhook_up => {
+                    is_webhook_up = webhook_probe::converts_some_object(endpoints).await;
+                    if !is_webhook_up {
+                        return Err(error);
+                    }
+                    first_error.get_or_insert(error);
+                }
+                Err(error) if error.is_conversion() || error.is_timeout => drop(first_error.get_or_insert(error)),
                 Err(error) => return Err(error),
             }
         }
@@ -61,6 +70,7 @@ pub async fn batch(pager: &mut Pager, endpoints: &[Endpoint], views: &[Endpoint]
             Ok(page) => others.push((view.version(), by_revision(page))),
             // The object's view is then fetched with a GET of its own.
             Err(error) if error.is_conversion() => {}
+            Err(error) if error.is_timeout && webhook_probe::converts_some_object(endpoints).await => {}
             Err(error) => return Err(error),
         }
     }

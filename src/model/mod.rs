@@ -2,6 +2,7 @@
 
 pub mod crd;
 pub mod duration;
+pub mod group;
 pub mod install;
 pub mod loss;
 pub mod migration;
@@ -23,6 +24,7 @@ pub use self::crd::{CRD_API_VERSION, Crd, Definition};
 pub use self::install::helm::{HelmReleaseId, StoredRelease};
 pub use self::install::installer::{Installer, Method};
 pub use self::install::marks::{InstallerMarks, ReleaseOwner};
+pub use self::migration::mixed::{MixedOwnerCheck, MixedOwners};
 pub use self::migration::retire::StaleObjects;
 pub use self::migration::route::Route;
 pub use self::object::owners::{FieldManager, Operation};

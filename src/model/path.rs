@@ -22,6 +22,24 @@ pub fn item(parent: &str) -> String {
     format!("{parent}[]")
 }
 
+/// The keys that [`field`] has added to a path, and `None` for each [`item`].
+pub fn steps(mut rest: &str) -> impl Iterator<Item = Option<String>> {
+    std::iter::from_fn(move || {
+        let step;
+        (step, rest) = if let Some(after) = rest.strip_prefix("[]") {
+            (None, after)
+        } else if let Some(quoted) = rest.strip_prefix('[') {
+            let mut keys = serde_json::Deserializer::from_str(quoted).into_iter();
+            (Some(keys.next()?.ok()?), quoted[keys.byte_offset()..].strip_prefix(']')?)
+        } else {
+            let plain = Some(rest.trim_start_matches('.')).filter(|plain| !plain.is_empty())?;
+            let (key, after) = plain.split_at(plain.find(['.', '[']).unwrap_or(plain.len()));
+            (Some(key.to_owned()), after)
+        };
+        Some(step)
+    })
+}
+
 /// Whether `path` is `ancestor`, or lies below it.
 pub fn is_within(path: &str, ancestor: &str) -> bool {
     path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))

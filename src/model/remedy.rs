@@ -182,6 +182,14 @@ pub fn for_object(error: &ApiError, id: &Identity, value: Option<&Value>) -> Opt
     Some(Obstacle::new(reason, message))
 }
 
+pub fn conversion_hangs() -> Obstacle {
+    Obstacle::new(
+        Reason::ConversionFailed,
+        "the conversion webhook does not answer for this object, though it does for others. Fix the webhook, or make its old \
+         version the storage version again, and then edit the object",
+    )
+}
+
 /// `reason` is `DataLoss` or `AdmissionMutates`.
 pub fn for_loss(reason: Reason, lost: &[&Lost]) -> Obstacle {
     let paths = text::list(lost.iter().map(|lost| &lost.path), MOST_PATHS);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use comfy_table::{Cell, Color, Table, presets};
 
-use crate::api::{Failure, Phase, Report, SavedValues};
+use crate::api::{Failure, Phase, Reason, Report, SavedValues, VersionStatus};
 use crate::model::text::{self, printable};
 use crate::survey::Overview;
 
@@ -46,6 +46,7 @@ pub fn describe(reports: &[Report], columns: Columns, has_colours: bool) -> Stri
     };
     let header = [&["NAME", "STORAGE", "STORED", "PHASE"], more].concat();
     let mut text = table(&header, reports.iter().map(|report| row(report, columns)), has_colours);
+    text += &versions(reports, has_colours);
     for report in reports {
         let lines = details(report);
         if !lines.is_empty() {
@@ -53,6 +54,26 @@ pub fn describe(reports: &[Report], columns: Columns, has_colours: bool) -> Stri
             text.extend(lines.iter().map(|line| format!("  {}\n", printable(line))));
         }
     }
+    text
+}
+
+/// A second table, of the versions that are not the storage version.
+fn versions(reports: &[Report], has_colours: bool) -> String {
+    let all = reports.iter().flat_map(|report| report.versions.iter().flatten().map(move |version| (report, version)));
+    let row = |(report, version): (&Report, &VersionStatus)| {
+        let (removable, reason) =
+            (if version.removable { "yes" } else { "no" }, version.reason.map(|it| it.to_string()));
+        vec![cell(&report.name), cell(&version.name), cell(removable), cell(reason.unwrap_or_default())]
+    };
+    let rows: Vec<_> = all.clone().map(row).collect();
+    if rows.is_empty() {
+        return String::new();
+    }
+    let mut text = format!("\n{}", table(&["NAME", "VERSION", "REMOVABLE", "REASON"], rows, has_colours));
+    // For a version that can go, the message is what was not looked at, which is the same for all.
+    let gaps =
+        all.filter(|(_, version)| version.removable).map(|(_, version)| &version.message).max_by_key(|it| it.len());
+    text.extend(gaps.filter(|gaps| !gaps.is_empty()).map(|gaps| format!("{gaps}.\n")));
     text
 }
 
@@ -124,6 +145,12 @@ fn details(report: &Report) -> Vec<String> {
     }
     if alike.len() > MOST_CAUSES {
         lines.push("There are more; -o json lists them.".to_owned());
+    }
+    for version in report.versions.iter().flatten() {
+        let is_told = matches!(version.reason, None | Some(Reason::NeedsMigration | Reason::TrimUnverified))
+            || version.reason == report.reason
+            || report.warnings.iter().any(|warning| Some(warning.reason) == version.reason);
+        lines.extend((!is_told).then(|| format!("{} cannot go: {}", version.name, version.message)));
     }
     lines.extend(report.warnings.iter().map(|warning| format!("warning: {}: {}", warning.reason, warning.message)));
     lines.extend(report.saved_values.iter().map(saved));

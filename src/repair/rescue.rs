@@ -83,7 +83,7 @@ async fn finish(
             executor.run(steps).await?;
         }
         let crd = FreshCrd::require(&engine.cluster, name).await?.crd;
-        return Ok(Rescued::NotNeeded(engine.inspect(&Target::Custom(crd.into()), &versions).await));
+        return Ok(Rescued::NotNeeded(engine.inspect(&Target::Custom(crd.into()), &versions).await.0));
     }
     let mut reports = if options.dry_run {
         executor.migrate(&Vec::from_iter(steps), true).await?

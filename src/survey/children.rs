@@ -7,24 +7,41 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{StreamExt, stream};
 
 use super::failure::{gap, may_lack_secrets};
+use super::sample;
 use crate::api::Reason;
-use crate::check::compare::LiveCrds;
 use crate::check::{Children, Facts, Gap, ObjectName, Objects, Partial};
 use crate::cluster::{Cluster, Endpoint, kinds};
 use crate::migrate::each_object;
 use crate::model::object::references;
-use crate::model::{BuiltIn, ErrorKind, Object, Obstacle, text};
+use crate::model::{BuiltIn, Crd, ErrorKind, Object, Obstacle, text};
 
 /// Resources that are listed at once.
 const AT_ONCE: usize = 8;
 
-pub async fn survey(cluster: &Cluster, live: &LiveCrds, facts: &Facts) -> Result<Partial<Children>, Obstacle> {
+/// Where children are looked for.
+pub struct Reach<'a> {
+    pub has_group: &'a dyn Fn(&str) -> bool,
+    /// The CRDs that were just seen to have no objects.
+    pub empty: BTreeSet<&'a str>,
+}
+
+impl Reach<'_> {
+    pub fn everything() -> Self {
+        Self { has_group: &|_| true, empty: BTreeSet::new() }
+    }
+}
+
+pub async fn survey(
+    cluster: &Cluster,
+    live: &[&Crd],
+    facts: &Facts,
+    reach: &Reach<'_>,
+) -> Result<Partial<Children>, Obstacle> {
     let owners: Vec<_> = facts.crds.iter().filter(|crd| crd.may_have_stale_children(&facts.options)).collect();
     if owners.is_empty() {
         return Ok(Partial::default());
     }
-    let live: Vec<_> = live.values().map(|live| &live.crd).collect();
-    let all = match kinds::resources(cluster, &live).await {
+    let all = match kinds::resources(cluster, live, reach.has_group).await {
         Ok(all) => all,
         Err(error) => return Ok(Partial::unknown(gap(error)?)),
     };
@@ -50,11 +67,21 @@ pub async fn survey(cluster: &Cluster, live: &LiveCrds, facts: &Facts) -> Result
                 }
             }
         };
-        let scanned = each_object(cluster, &[Endpoint::built_in(cluster, resource).metadata()], visit).await;
+        let (name, endpoints) = (resource.name(), [Endpoint::built_in(cluster, resource).metadata()]);
+        let webhook_hangs = async {
+            let crd = live.iter().find(|crd| crd.name == name)?;
+            Some(sample::webhook_hangs(cluster, crd, &resource.version).await)
+        };
+        let scanned = tokio::select! {
+            scanned = each_object(cluster, &endpoints, visit) => scanned,
+            Some(error) = webhook_hangs => Err(error),
+        };
         // A resource that has just been removed has no children either.
         scanned.err().filter(|error| error.kind != ErrorKind::NotServed).map(|error| (resource.name(), error))
     };
-    let scans = stream::iter(all.resources.iter().filter(|resource| resource.names.plural != "events")).map(scan);
+    let may_have_children =
+        |resource: &&BuiltIn| resource.names.plural != "events" && !reach.empty.contains(&*resource.name());
+    let scans = stream::iter(all.resources.iter().filter(may_have_children)).map(scan);
     let errors: Vec<_> = scans.buffered(AT_ONCE).filter_map(std::future::ready).collect().await;
     let (skipped, failures): (Vec<_>, Vec<_>) = errors.into_iter().partition(|(name, error)| {
         matches!(name.as_str(), "secrets" | "configmaps") && may_lack_secrets(error, &facts.options)
@@ -68,5 +95,8 @@ pub async fn survey(cluster: &Cluster, live: &LiveCrds, facts: &Facts) -> Result
         Gap::Failed(Obstacle::new(Reason::RequestFailed, format!("{resources} cannot be listed: {said}")))
     });
     let gap = gap.or((!skipped.is_empty()).then_some(Gap::MayNotReadSecrets));
+    let misses_group =
+        ["", "apps", "batch"].into_iter().chain(live.iter().map(|crd| &*crd.group)).any(|it| !(reach.has_group)(it));
+    let gap = gap.or(misses_group.then_some(Gap::OutOfScope));
     Ok(Partial { found: by_owner.into_inner().into_values().collect(), gap })
 }

@@ -1,7 +1,8 @@
 //! Who watches a version that goes.
 
+use std::collections::BTreeSet;
+
 use serde::de::DeserializeOwned;
-use tokio::sync::OnceCell;
 
 use super::failure::gap;
 use crate::check::compare::rights::Rights;
@@ -10,7 +11,7 @@ use crate::cluster::{Cluster, Pager, Request, Servers};
 use crate::model::server::watches::Watches;
 use crate::model::{ApiError, Obstacle};
 
-pub async fn survey(cluster: &Cluster, servers: &Servers, crds: &[CrdFacts]) -> Result<Partial<Watchers>, Obstacle> {
+pub async fn survey(servers: &Servers, crds: &[CrdFacts]) -> Result<Partial<Watchers>, Obstacle> {
     let leaving = crds.iter().flat_map(|crd| crd.leaving.iter().map(move |version| (&crd.now, version)));
     let leaving: Vec<_> = leaving.filter(|(crd, version)| crd.serves(version)).collect();
     let mut all = Partial::default();
@@ -21,17 +22,30 @@ pub async fn survey(cluster: &Cluster, servers: &Servers, crds: &[CrdFacts]) -> 
         Ok(watches) => watches,
         Err(error) => return Ok(Partial::unknown(gap(error)?)),
     };
-    let rights = OnceCell::new();
     for (crd, version) in leaving {
         let open = watches.on(&crd.group, version, &crd.names.plural);
         if open != Watches::default() {
-            // Suspects only add to a finding that stands without them.
-            let rights = rights.get_or_init(async || read_rights(cluster).await.unwrap_or_default()).await;
-            let suspects = rights.watchers(crd);
-            all.found.push(Watchers { crd: crd.name.clone(), version: version.clone(), open, suspects });
+            all.found.push(Watchers {
+                crd: crd.name.clone(),
+                version: version.clone(),
+                open,
+                suspects: BTreeSet::new(),
+            });
         }
     }
     Ok(all)
+}
+
+/// Suspects only add to a finding that stands without them, so a failure to read RBAC is passed over.
+pub async fn with_suspects(cluster: &Cluster, mut all: Partial<Watchers>, crds: &[CrdFacts]) -> Partial<Watchers> {
+    if !all.found.is_empty() {
+        let rights = read_rights(cluster).await.unwrap_or_default();
+        for watchers in &mut all.found {
+            let watched = crds.iter().filter(|crd| crd.name() == watchers.crd);
+            watchers.suspects = watched.flat_map(|crd| rights.watchers(&crd.now)).collect();
+        }
+    }
+    all
 }
 
 async fn read_rights(cluster: &Cluster) -> Result<Rights, ApiError> {

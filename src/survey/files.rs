@@ -14,7 +14,7 @@ use crate::check::{
     AdmissionHook, CheckOptions, CrdFacts, Dependents, Fact, Facts, Gap, MetadataFacts, NewCrd, ObjectName, Objects,
     Observation, Partial,
 };
-use crate::model::{Crd, Object, Obstacle};
+use crate::model::{Crd, MixedOwnerCheck, MixedOwners, Object, Obstacle};
 use crate::release::{Release, ReleaseCrd};
 
 pub async fn from_files(former: &Release, release: &Release, options: &CheckOptions) -> Result<Facts, Obstacle> {
@@ -85,6 +85,10 @@ impl FactSource for Files<'_> {
         facts.objects.metadata = Ok(metadata);
         facts.dry_run = facts.converts_by_webhook(self.options).then_some(Err(Gap::NoCluster));
         Ok(())
+    }
+
+    async fn mixed_owners(&self, _: &Crd, _: &MixedOwnerCheck) -> Result<Fact<MixedOwners>, Obstacle> {
+        Ok(Err(Gap::NoCluster))
     }
 
     async fn installed_sets(&self) -> Result<Fact<Vec<InstalledSet>>, Obstacle> {

@@ -11,7 +11,7 @@ use crate::check::compare::live_crds::find_collisions;
 use crate::check::compare::unchanged::is_applied;
 use crate::check::compare::{CrdChange, InstalledSet, LiveCrd, LiveCrds, manifests, membership, refusals};
 use crate::check::{CheckOptions, CrdFacts, Fact, Facts, Gap, Manifest, ManifestFault, NewCrd, Objects};
-use crate::model::{Crd, Obstacle};
+use crate::model::{Crd, Definition, MixedOwnerCheck, MixedOwners, Obstacle};
 use crate::release::{Release, ReleaseCrd};
 
 /// CRDs that are held in memory, parsed, at once.
@@ -32,6 +32,8 @@ pub trait FactSource {
 
     /// Adds the facts about the CRD's objects.
     async fn read_objects(&self, facts: &mut CrdFacts, change: &CrdChange) -> Result<(), Obstacle>;
+
+    async fn mixed_owners(&self, crd: &Crd, check: &MixedOwnerCheck) -> Result<Fact<MixedOwners>, Obstacle>;
 
     async fn installed_sets(&self) -> Result<Fact<Vec<InstalledSet>>, Obstacle>;
 
@@ -80,12 +82,24 @@ async fn known_crd(
     let (crd, document) = (Crd::parse(json.as_bytes()).map_err(unreadable)?, entry.document());
     let is_unchanged = document.as_ref().is_some_and(|document| is_applied(document, &live));
     let mut facts;
+    let mut mixed_check = None;
     if !is_unchanged || options.installed || options.migrates_all || crd.is_being_edited() {
         let change = CrdChange::new(live.clone(), entry.outcome(&live))?;
         facts = CrdFacts { is_unchanged, ..change.facts(entry.retirement()) };
         source.read_objects(&mut facts, &change).await?;
+        if facts.objects.metadata.as_ref().is_ok_and(|metadata| metadata.writes.len() > 1) {
+            mixed_check = MixedOwnerCheck::new(&crd, &change.next);
+        }
     } else {
+        // A release leaves most of its CRDs alone, so their objects are read only where the fault is likely.
+        if crd.versions.len() > 1 && crd.webhook.is_none() {
+            let definition = Definition::parse(json.as_bytes()).map_err(unreadable)?;
+            mixed_check = MixedOwnerCheck::new(&crd, &definition).filter(MixedOwnerCheck::involves_default);
+        }
         facts = CrdFacts::unchanged(crd, &live);
+    }
+    if let Some(check) = mixed_check {
+        facts.objects.mixed = source.mixed_owners(&facts.now, &check).await?;
     }
     facts.origin = entry.origin().cloned();
     facts.applies = refusals::for_update(&facts, document.as_ref(), &live, options);

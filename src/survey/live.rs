@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
+use super::children::Reach;
 use super::failure::{dry_run_gap, gap};
 use super::gather::{FactSource, gather};
 use super::helm::{self, HelmReleases};
@@ -15,8 +16,8 @@ use crate::api::Report;
 use crate::check::compare::{CrdChange, InstalledSet, LiveCrd, LiveCrds, ObjectChecks, membership};
 use crate::check::{CheckOptions, CrdFacts, Dependents, Fact, Facts, Gap, NewCrd, Objects, Partial, StorageFix};
 use crate::cluster::{Cluster, Servers, crds, kinds};
-use crate::migrate::{Engine, Options, Reporter};
-use crate::model::{ApiError, Crd, Definition, Obstacle, Target, validate};
+use crate::migrate::{Engine, Options, Reporter, mixed_owners};
+use crate::model::{ApiError, Crd, Definition, MixedOwnerCheck, MixedOwners, Obstacle, Target, validate};
 use crate::release::Release;
 
 pub struct ClusterSurvey<'a> {
@@ -75,9 +76,11 @@ impl<'a> ClusterSurvey<'a> {
     pub async fn add_dependents(&self, facts: Facts) -> Result<Facts, Obstacle> {
         let sampled = Servers::new(self.cluster, Vec::new());
         let servers = self.given_engine.map_or(&sampled, |engine| &engine.servers);
+        let live: Vec<_> = self.live.values().map(|live| &live.crd).collect();
         let dependents = Dependents {
-            watchers: clients::survey(self.cluster, servers, &facts.crds).await?,
-            children: children::survey(self.cluster, &self.live, &facts).await?,
+            watchers: clients::with_suspects(self.cluster, clients::survey(servers, &facts.crds).await?, &facts.crds)
+                .await,
+            children: children::survey(self.cluster, &live, &facts, &Reach::everything()).await?,
             helm_uses: self.helm.uses(&facts.crds).await?,
             admission: admission::survey(self.cluster, self.release, &facts).await?,
         };
@@ -157,6 +160,13 @@ impl FactSource for ClusterSurvey<'_> {
             facts.serving = serving::survey(self.cluster, facts, &change.now_value).await?;
         }
         Ok(())
+    }
+
+    async fn mixed_owners(&self, crd: &Crd, check: &MixedOwnerCheck) -> Result<Fact<MixedOwners>, Obstacle> {
+        Ok(match mixed_owners(self.cluster, crd, check).await {
+            Ok(found) => Ok(found),
+            Err(cause) => Err(gap(cause)?),
+        })
     }
 
     async fn installed_sets(&self) -> Result<Fact<Vec<InstalledSet>>, Obstacle> {

@@ -12,6 +12,8 @@ mod live;
 mod objects;
 mod one_crd;
 mod overview;
+mod removals;
+mod requests;
 mod sample;
 mod serving;
 #[cfg(test)]
@@ -22,4 +24,6 @@ pub use self::helm::render_context;
 pub use self::live::ClusterSurvey;
 pub use self::one_crd::one_crd;
 pub use self::overview::{Overview, overview};
+pub use self::removals::{RemovalSurvey, Removals};
+pub use self::requests::add_controllers_view;
 pub use self::sample::first_objects;

@@ -42,6 +42,15 @@ groups:
           summary: CRDs still list an old stored version.
           description: "A release that drops that version will be refused, on {{ $value }} of the CRDs. To list them: storage-migrator status"
           runbook_url: "docs/install.md#alerts"
+      - alert: StorageMigratorDeprecatedVersionHeld
+        expr: max by (resource, version, reason) (storage_migrator_version_held{deprecated="true",reason!="OutOfScope"}) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "The deprecated version {{ $labels.version }} of {{ $labels.resource }} is held by {{ $labels.reason }}."
+          description: "The release that drops it will fail, or break something. For the way out, run: storage-migrator status {{ $labels.resource }}"
+          runbook_url: "docs/reasons.md#{{ $labels.reason | toLower }}"
       - alert: StorageMigratorNoLeader
         expr: absent(storage_migrator_leader == 1)
         for: 15m

@@ -21,6 +21,12 @@ spec:
     - jsonPath: .status.current
       name: Current
       type: string
+    - jsonPath: .status.progress
+      name: Progress
+      type: string
+    - jsonPath: .status.waitingUntil
+      name: Until
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -67,7 +73,9 @@ spec:
               retireVersions:
                 description: >-
                   Versions that an upgrade will remove. The request is Ready only once none of
-                  them is the storage version, is stored, or is named by a field owner.
+                  them is the storage version, is stored, or is still needed by a field owner, a
+                  child, a Helm release, an admission rule or a watch, as far as the controller may
+                  look.
                 items:
                   maxLength: 63
                   pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
@@ -198,6 +206,12 @@ spec:
                 type: integer
               observedRunId:
                 description: The last runId whose pass is done for every resource.
+                nullable: true
+                type: string
+              progress:
+                description: >-
+                  How many objects are migrated, of those that the passes have counted, such as
+                  400/1000.
                 nullable: true
                 type: string
               resources:
@@ -389,6 +403,16 @@ spec:
                       items:
                         type: string
                       type: array
+                    totalObjects:
+                      description: How many objects a running pass has to look at, if the API server tells.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    waitingUntil:
+                      description: When the wait before the pass ends.
+                      format: date-time
+                      nullable: true
+                      type: string
                     warnings:
                       default: []
                       description: What is worth knowing, but blocks nothing.
@@ -411,6 +435,11 @@ spec:
                   - phase
                   type: object
                 type: array
+              waitingUntil:
+                description: When the last of the present waits ends, such as a soak.
+                format: date-time
+                nullable: true
+                type: string
             type: object
         required:
         - spec

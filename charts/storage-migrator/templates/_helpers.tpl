@@ -53,14 +53,31 @@ subjects:
 {{ $image.repository }}:{{ $image.tag | default .Chart.AppVersion }}{{ with $image.digest }}@{{ . }}{{ end }}
 {{- end -}}
 
-{{/* apiGroups as a JSON list, from (list ROOT CORE): RBAC spells the core group "", and the flag `core`. */}}
+{{/* The groups that apiGroups names, as a JSON list, from (list ROOT CORE): RBAC spells the core group "", and the flag `core`. */}}
 {{- define "storage-migrator.groups" -}}
 {{- $core := last . -}}
 {{- $groups := list -}}
-{{- range (first .).Values.apiGroups -}}
+{{- range without ((first .).Values.apiGroups | default list) "custom" -}}
 {{- $groups = append $groups (ternary $core . (has . (list "" "core"))) -}}
 {{- end -}}
 {{- ternary (list "*") (uniq $groups) (has "*" $groups) | toJson -}}
+{{- end -}}
+
+{{/* Not empty where the controller keeps a role for every custom group. Only the policy makes that right safe to grant. */}}
+{{- define "storage-migrator.hasCustom" -}}
+{{- $groups := .Values.apiGroups | default list -}}
+{{- if and (has "custom" $groups) (not (has "*" $groups)) (include "storage-migrator.hasPolicy" .) }}true{{ end -}}
+{{- end -}}
+
+{{/* Not empty unless it only observes. */}}
+{{- define "storage-migrator.migrates" -}}
+{{- if or (include "storage-migrator.hasCustom" .) (include "storage-migrator.groups" (list . "") | fromJsonArray) }}true{{ end -}}
+{{- end -}}
+
+{{/* CEL: whether the variable `group` is a custom group. */}}
+{{- define "storage-migrator.isCustom" -}}
+(group in {{ .Files.Get "files/custom-groups.yaml" | fromYamlArray | toJson }}
+|| (group.contains(".") && !group.matches("(^|[.])(k8s|kubernetes)[.]io$")))
 {{- end -}}
 
 {{/* Not empty where the policy is installed. The -0 admits versions such as v1.30.9-eks-1a2b3c. */}}
@@ -79,13 +96,15 @@ The guard's values as JSON, or {} if it is off. With no group it can only warn, 
 {{- define "storage-migrator.guard" -}}
 {{- $guard := mergeOverwrite (dict "mode" "deny" "failurePolicy" "Ignore" "port" 9443 "url" "") (.Values.guard | default dict) -}}
 {{- $isOff := has (toString (dig "mode" "deny" (.Values.guard | default dict))) (list "off" "false") -}}
-{{- $isUseful := or .Values.apiGroups (include "storage-migrator.hasPolicy" .) -}}
+{{- $isUseful := or (include "storage-migrator.migrates" .) (include "storage-migrator.hasPolicy" .) -}}
 {{- ternary dict $guard (or $isOff (not $isUseful)) | toJson -}}
 {{- end -}}
 
 {{/* The controller's arguments as a JSON list. config/groups replaces the second by its position. */}}
 {{- define "storage-migrator.args" -}}
 {{- $groups := include "storage-migrator.groups" (list . "core") | fromJsonArray -}}
+{{- $hasCustom := include "storage-migrator.hasCustom" . -}}
+{{- if $hasCustom }}{{ $groups = prepend $groups "custom" }}{{ end -}}
 {{- $args := list "controller"
       (print "--api-groups=" (join "," $groups))
       (printf "--listen=%s:%d" .Values.listen.address (int .Values.listen.port))
@@ -94,6 +113,7 @@ The guard's values as JSON, or {} if it is off. With no group it can only warn, 
 {{- if .Values.leaderElection -}}
 {{- $args = concat $args (list "--leader-elect" (print "--lease-name=" (include "storage-migrator.name" .))) -}}
 {{- end -}}
+{{- if $hasCustom }}{{ $args = append $args (printf "--manage-role=%s-custom" (include "storage-migrator.name" .)) }}{{ end -}}
 {{- with include "storage-migrator.guard" . | fromJson -}}
 {{- $args = concat $args (list
       (print "--guard=" .mode)

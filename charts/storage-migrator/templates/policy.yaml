@@ -25,7 +25,11 @@ spec:
     - expression: request.operation == "UPDATE" && (variables.isStatus || object.spec == oldObject.spec)
       reason: Forbidden
       message: storage-migrator may not write a CRD's spec
-    - expression: '!variables.isStatus || variables.groups.exists(group, group == "*" || group == oldObject.spec.group)'
+    - expression: >-
+        !variables.isStatus || variables.groups.exists(group, group == "*" || group == oldObject.spec.group)
+        {{- if include "storage-migrator.hasCustom" . }}
+        || [oldObject.spec.group].all(group, {{ include "storage-migrator.isCustom" . | nindent 8 | trim }})
+        {{- end }}
       reason: Forbidden
       message: storage-migrator may trim only CRDs in its own groups; add this one's to the chart value apiGroups
 ---

@@ -5,7 +5,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use e2e::{
-    Api, Crd, Guard, NEW, OLD, Plane, Port, Proxy, Request, Scratch, Value, items, json, wait_until, yaml_documents,
+    Api, Crd, Guard, NEW, OLD, Plane, Port, Proxy, Request, Scratch, Value, items, json, wait_until, wait_within,
+    yaml_documents,
 };
 
 use crate::account::Account;
@@ -88,7 +89,6 @@ fn growth(command: &str, runs: &[(usize, Usage)]) -> Vec<Figure> {
 }
 
 pub fn idle(settings: &Settings) -> Vec<Figure> {
-    const AFTER_READY: Duration = Duration::from_secs(3);
     let catalog = Catalog::with(settings.scaled(CRDS));
     let plane = &catalog.plane;
     let ours = yaml_documents(&plane.migrator("crd").run().success().stdout).remove(0);
@@ -96,27 +96,39 @@ pub fn idle(settings: &Settings) -> Vec<Figure> {
     system::let_calm_down(plane);
 
     let (proxy, port) = (Proxy::start(plane), Port::reserve());
-    let words = format!("controller --leader-elect --lease-namespace default --listen {}", port.address());
+    let words =
+        format!("controller --api-groups custom --leader-elect --lease-namespace default --listen {}", port.address());
     let controller = proxy.kubeconfig().migrator(&words).spawn();
     let probes = Api::new(&format!("http://{}", port.address()), "");
     wait_until("the controller to be ready", || probes.get("/readyz").is_ok());
-    thread::sleep(AFTER_READY);
+    let start = Instant::now();
+    wait_within(Duration::from_secs(600), "the first sweep", || {
+        let known = probes.get("/metrics").text().matches("storage_migrator_version_removable{").count();
+        (known >= catalog.crds.len()).then_some(()).ok_or_else(|| format!("{known} versions are known"))
+    });
+    let (first_sweep, first_requests) = (start.elapsed().as_secs_f64(), proxy.requests().len());
+    // Between two sweeps it sends nothing, so the next one is what is measured.
+    let is_sweep = |request: &Request| request.path().contains(".bench.example.com/");
+    let swept = proxy.count(is_sweep);
+    wait_within(Duration::from_secs(600), "the next sweep", || {
+        (proxy.count(is_sweep) > swept).then_some(()).ok_or_else(String::new)
+    });
 
-    let (pid, seconds) = (controller.pid(), settings.scaled(30));
+    let (pid, seconds) = (controller.pid(), settings.scaled(60));
     let (earlier, cpu_before) = (proxy.requests().len(), system::cpu_seconds(pid));
     thread::sleep(Duration::from_secs(seconds as u64));
     let requests = proxy.requests().split_off(earlier);
     let is_lease = |request: &&Request| request.path().starts_with("/apis/coordination.k8s.io/");
-    let others: Vec<_> = requests.iter().filter(|request| !request.is_watch() && !is_lease(request)).collect();
-    others.iter().take(5).for_each(|request| eprintln!("  while idle: {} {}", request.method, request.target));
     vec![
         Figure::count("CRDs", catalog.crds.len() as f64),
         Figure::new("peak RSS, start-up included", system::peak_rss_mib(pid), "MiB").target(Target::Under(100.0)),
         Figure::new("RSS when idle", system::rss_mib(pid), "MiB").target(Target::Under(30.0)),
+        Figure::new("the first sweep", first_sweep, "s"),
+        Figure::count("requests until then", first_requests as f64),
         Figure::new("CPU at start-up", cpu_before, "s"),
         Figure::new(format!("in {seconds} idle seconds: CPU"), system::cpu_seconds(pid) - cpu_before, "s"),
         Figure::count("  requests for the Lease", requests.iter().filter(is_lease).count() as f64),
-        Figure::count("  requests but for that and watches", others.len() as f64).target(Target::AtMost(0.0)),
+        Figure::new("  all requests", requests.len() as f64 / seconds as f64, "a second").target(Target::Under(1.0)),
     ]
 }
 

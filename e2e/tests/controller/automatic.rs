@@ -148,18 +148,19 @@ fn it_never_accepts_loss_and_stands_aside_for_a_request_that_does() {
 }
 
 #[test]
-fn a_crd_outside_the_api_groups_is_counted_but_never_migrated() {
+fn a_crd_outside_the_api_groups_is_reported_but_never_migrated() {
     let cluster = Cluster::take();
     let (inside, outside) = (Widgets::stale(&cluster, 2), Widgets::stale(&cluster, 2));
     let controller = Controller::start(&cluster, &format!("--soak 0s --api-groups={},apps", inside.group));
 
     inside.wait_for_trim();
     controller.wait_for_metric("crds_needing_migration", 1.0);
+    Migration::automatic(&outside).wait_stalled("OutOfScope");
     for name in [outside.name.as_str(), "secrets"] {
         let entry = Migration::create(&cluster, json!({"resources": [name]})).wait_stalled("OutOfScope");
         assert_contains(text(&entry["message"]), "apiGroups");
     }
-    assert_left_alone(&[&outside]);
+    assert_eq!((outside.encoded_at(OLD), outside.is_trimmed()), (2, false));
 }
 
 #[test]

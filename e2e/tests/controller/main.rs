@@ -11,3 +11,4 @@ mod requests;
 mod resume;
 mod scheduling;
 mod status;
+mod versions;

@@ -131,3 +131,38 @@ fn a_conversion_webhook_that_hangs_up_on_one_object_stops_no_other() {
     let [failure] = items(&report["failures"]) else { panic!("expected one failure in {report:#}") };
     assert_eq!((text(&failure["name"]), text(&failure["reason"])), ("w7", "ConversionFailed"));
 }
+
+#[test]
+fn a_conversion_webhook_that_never_answers_for_one_object_stops_no_other() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let webhook = Webhook::conversion(move |object, _| {
+        if object["metadata"]["name"] == "w0" {
+            held.pass();
+        }
+        Ok(())
+    });
+    let widgets = converted_by(webhook.conversion_spec(), 10);
+
+    let output = widgets.migrate(&format!("{IMPATIENT} --request-timeout 3s"));
+
+    gate.open();
+    let report = output.exits(1).resource();
+    assert_eq!((widgets.encoded_at(NEW), widgets.is_trimmed()), (9, false));
+    let [failure] = items(&report["failures"]) else { panic!("expected one failure in {report:#}") };
+    assert_eq!((text(&failure["name"]), text(&failure["reason"])), ("w0", "ConversionFailed"));
+}
+
+#[test]
+fn a_conversion_webhook_that_answers_503_to_everything_is_an_outage() {
+    let port = Port::reserve();
+    let _proxy_with_no_backend = Listener::always(&port, Reply::new(503, "text/plain", "no healthy upstream"));
+    let mut conversion = faithful().conversion_spec();
+    conversion["webhook"]["clientConfig"]["url"] = format!("https://{}/", port.address()).into();
+    for count in [1, 3] {
+        let widgets = converted_by(conversion.clone(), count);
+        gave_up(widgets.migrate(IMPATIENT).never_says("delete"), &widgets, 1, "ConversionUnavailable");
+        let status = widgets.plane.migrator(&format!("status {} -o json", widgets.name)).run().resource();
+        assert_eq!(status["reason"], "ConversionUnavailable");
+    }
+}

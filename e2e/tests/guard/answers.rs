@@ -16,6 +16,10 @@ fn a_crd_with_objects_is_deleted_only_once_it_says_so() {
     for path in [widgets.crd().path(), collection] {
         assert_contains(&refusal(widgets.api().delete(&path)), "would delete its 3 objects");
     }
+    assert_contains(
+        &refusal(widgets.api().delete(&widgets.crd().path())),
+        &format!("get widgets.{OLD}.{} -A", widgets.group),
+    );
     assert_eq!(widgets.records().len(), 3);
     annotate(&widgets, "storage-migrator.io/allow-deletion", "true");
     assert_eq!(warnings(widgets.api().delete(&widgets.crd().path())), "");

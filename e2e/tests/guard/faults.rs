@@ -80,6 +80,15 @@ fn a_conversion_webhook_that_is_not_up_or_hangs_refuses_no_update() {
 }
 
 #[test]
+fn a_conversion_webhook_that_is_down_excuses_no_drop_of_a_version_that_may_be_stored() {
+    let ((_guard, widgets), webhook) = (guarded(""), Webhook::conversion(|_, _| Ok(())));
+    webhook.stop();
+    widgets.edit(|crd| crd.store(NEW).unserve(OLD).convert_with(&webhook));
+    widgets.trim_by_hand(&[NEW]);
+    assert_contains(&refusal(widgets.try_edit(|crd| crd.remove(OLD))), "storage-migrator migrate");
+}
+
+#[test]
 fn a_lost_bundle_or_secret_is_replaced() {
     let (guard, widgets) = guarded("");
     let (api, secret) = (widgets.api(), format!("/api/v1/namespaces/{0}/secrets/{0}-guard", guard.name));

@@ -46,7 +46,7 @@ fn a_reply_tells_no_value_and_no_key_of_a_map() {
     let (client, live) = (client(&guard, &widgets), widgets.live_crd());
     let reply = ask(&client, &live, &widgets.crd().without_field(OLD, "tenants").0).to_string();
     assert!(
-        reply.contains("would lose spec.tenants.") && !reply.contains("acme") && !reply.contains("gold"),
+        reply.contains("would lose spec.tenants.*") && !reply.contains("acme") && !reply.contains("gold"),
         "{reply}"
     );
 

@@ -2,7 +2,7 @@
 
 use e2e::*;
 
-use crate::release::{REQUESTS, Release, try_spec_edit, try_trim, wait_for_refusal};
+use crate::release::{Release, try_spec_edit, try_trim, wait_for_refusal};
 
 const LEADS: &str = "storage_migrator_leader 1";
 const SECRETS: &str = "/api/v1/namespaces/default/secrets";
@@ -37,7 +37,8 @@ fn it_migrates_its_groups_fails_over_and_is_refused_the_rest() {
     later.assert_migrated(5);
 
     standby.wait_for_metric("storage_migrator_crds_needing_migration 1");
-    assert_eq!(plane.api().get(&format!("{REQUESTS}/{}", foreign.name)).code, 404);
+    release.wait_for_reason(&foreign.name, "OutOfScope");
+    assert_contains(&standby.process.stderr(), "it needs migration, but");
     release.request("foreign", json!({"resources": [foreign.name]}));
     let blocked = release.wait_for_reason("foreign", "OutOfScope");
     assert_contains(&blocked["status"].to_string(), "apiGroups");

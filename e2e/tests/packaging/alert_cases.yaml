@@ -80,6 +80,27 @@ tests:
               runbook_url: https://example.com/docs/install.md#alerts
       - {alertname: StorageMigratorCrdsNeedMigration, eval_time: 6h50m}
 
+  - name: a deprecated version that stays held fires, and one that is not deprecated or not looked at does not
+    interval: 1m
+    input_series:
+      - series: storage_migrator_version_held{resource="widgets.example.com",version="v1beta1",deprecated="true",reason="StaleOwners"}
+        values: 1+0x70 stale
+      - series: storage_migrator_version_held{resource="widgets.example.com",version="v2",deprecated="false",reason="StaleOwners"}
+        values: 1+0x90
+      - series: storage_migrator_version_held{resource="gadgets.example.org",version="v1",deprecated="true",reason="OutOfScope"}
+        values: 1+0x90
+    alert_rule_test:
+      - {alertname: StorageMigratorDeprecatedVersionHeld, eval_time: 30m}
+      - alertname: StorageMigratorDeprecatedVersionHeld
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, resource: widgets.example.com, version: v1beta1, reason: StaleOwners}
+            exp_annotations:
+              summary: The deprecated version v1beta1 of widgets.example.com is held by StaleOwners.
+              description: "The release that drops it will fail, or break something. For the way out, run: storage-migrator status widgets.example.com"
+              runbook_url: https://example.com/docs/reasons.md#staleowners
+      - {alertname: StorageMigratorDeprecatedVersionHeld, eval_time: 80m}
+
   - name: a failover is quiet, and a standby that stays one is not
     interval: 1m
     input_series:

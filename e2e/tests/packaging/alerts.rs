@@ -66,7 +66,7 @@ fn the_rendered_rules_fire_when_they_should() {
     folder.write("rules.yaml", find(&objects, "PrometheusRule")["spec"].to_string());
     folder.write("cases.yaml", include_str!("alert_cases.yaml"));
     let promtool = |words| Cmd::new("promtool").words(words).current_dir(folder.path()).run();
-    promtool("check rules rules.yaml").success().says("5 rules found");
+    promtool("check rules rules.yaml").success().says("6 rules found");
     promtool("test rules cases.yaml").success();
 }
 
@@ -77,5 +77,5 @@ fn the_dashboards_queries_are_valid() {
     let rules: Vec<_> = queries(&dashboard()).iter().enumerate().map(rule).collect();
     let folder = Scratch::new();
     let file = folder.write("rules.yaml", json!({"groups": [{"name": "dashboard", "rules": rules}]}).to_string());
-    Cmd::new("promtool").words("check rules").arg(file).run().success().says("8 rules found");
+    Cmd::new("promtool").words("check rules").arg(file).run().success().says("11 rules found");
 }

@@ -18,15 +18,6 @@ fn values(port: &Port, failure_policy: &str) -> Value {
     json!({"apiGroups": ["example.com"], "guard": {"url": url, "failurePolicy": failure_policy}})
 }
 
-/// Installs or upgrades an operator whose chart has this CRD among its templates, or none.
-fn upgrade_operator(release: &Release, crd: Option<&Crd>) -> Output {
-    let chart = Scratch::new();
-    chart.write("Chart.yaml", "{apiVersion: v2, name: operator, version: 1.0.0}");
-    chart.write("templates/settings.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}");
-    crd.iter().for_each(|crd| drop(chart.write("templates/crd.yaml", crd.0.to_string())));
-    release.helm("upgrade operator --install").arg(chart.path()).run()
-}
-
 /// Runs the command that a refusal ends with.
 fn run_printed_command(plane: &Plane, refusal: &str) {
     let command = refusal.rsplit_once("run: kubectl ").expect("a command").1;
@@ -37,7 +28,7 @@ fn guarded_operator(major: u8) -> (Release, Replica, Widgets) {
     let (release, port, crd) = (Release::new(major), Port::reserve(), Crd::widgets("example.com"));
     release.deploy(&values(&port, "Ignore")).says("The guard refuses");
     let controller = release.pod().start_guarding_at(port);
-    upgrade_operator(&release, Some(&crd)).success();
+    release.upgrade_operator(Some(&crd)).success();
     let widgets = Widgets::installed(&release.plane, crd);
     widgets.create(3);
     Guard::wait_until_in_effect(release.plane.api(), &widgets.crd());
@@ -49,14 +40,14 @@ fn helm_destroys_nothing_until_told_to(major: u8) {
     let (plane, records) = (&release.plane, widgets.records());
     let narrower = widgets.crd().without_field(OLD, "color").clone();
 
-    let refusal = upgrade_operator(&release, Some(&narrower)).exits(1).says("3 objects would lose spec.color");
+    let refusal = release.upgrade_operator(Some(&narrower)).exits(1).says("3 objects would lose spec.color");
     assert_eq!((widgets.records(), &widgets.get(OLD, 0)["spec"]["color"]), (records.clone(), &json!("blue")));
     run_printed_command(plane, &refusal.stderr);
-    upgrade_operator(&release, Some(&narrower)).success().says("the values are saved");
+    release.upgrade_operator(Some(&narrower)).success().says("the values are saved");
     wait_until("the value to be pruned", || widgets.get(OLD, 0)["spec"]["color"].is_null());
 
     // Helm 3 only logs a delete that is refused, so the event has to tell what to do.
-    upgrade_operator(&release, None).exits(if major == 3 { 0 } else { 1 });
+    release.upgrade_operator(None).exits(if major == 3 { 0 } else { 1 });
     assert_eq!(widgets.records(), records);
     controller.wait_for_metric(r#"storage_migrator_guard_decisions_total{verdict="denied"} 2"#);
     let note = wait_for("the event", || {
@@ -68,7 +59,7 @@ fn helm_destroys_nothing_until_told_to(major: u8) {
             .ok_or_else(String::new)
     });
     assert_contains(&note, "3 objects (team-0/w0, team-1/w1, team-2/w2)");
-    upgrade_operator(&release, Some(&narrower)).success();
+    release.upgrade_operator(Some(&narrower)).success();
     run_printed_command(plane, &note);
     release.helm("uninstall operator").run().success();
     wait_until("the objects to go", || widgets.records().is_empty());

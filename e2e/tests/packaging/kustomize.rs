@@ -7,7 +7,7 @@ use crate::release::{REQUESTS, try_trim, wait_for_refusal};
 use crate::{backdate, example_widgets};
 
 #[test]
-fn the_default_observes_and_the_documented_overlay_migrates() {
+fn the_base_observes_and_the_documented_overlay_migrates() {
     let plane = Plane::start();
     let (widgets, foreign) = (Widgets::stale(&plane, 3), example_widgets(&plane, 1));
     let copy = Scratch::new();
@@ -17,7 +17,7 @@ fn the_default_observes_and_the_documented_overlay_migrates() {
     let deployment = "/apis/apps/v1/namespaces/storage-migrator/deployments/storage-migrator";
     let pod = || Pod::of(&plane, &plane.api().get(deployment).ok());
 
-    apply("default").never_says("Warning");
+    apply("observe").never_says("Warning");
     assert_eq!(try_trim(&pod().account(), &widgets).code, 403);
 
     shell(r#"cp -R config/groups config/mine; sed -i "s/example\.com/$0/g" config/mine/*.yaml"#)
@@ -44,5 +44,24 @@ fn the_default_observes_and_the_documented_overlay_migrates() {
     }
 
     apply("samples");
-    assert_eq!(plane.api().list(REQUESTS).len(), 3, "two samples and the automatic request");
+    assert_eq!(plane.api().list(REQUESTS).len(), 4, "two samples, and an automatic request for each CRD");
+}
+
+#[test]
+fn the_default_migrates_every_custom_resource_and_a_re_apply_leaves_its_role() {
+    let plane = Plane::options().version("1.34.3").start();
+    let widgets = Widgets::stale(&plane, 3);
+    let apply = |how: &str| plane.kubectl(how).arg(tools::repository().join("config/default")).run().success();
+    apply("apply --server-side -k").never_says("Warning");
+    backdate(plane.api(), &widgets.crd());
+    let deployment = plane.api().get("/apis/apps/v1/namespaces/storage-migrator/deployments/storage-migrator").ok();
+    let controller = Pod::of(&plane, &deployment).start();
+    widgets.wait_for_trim();
+    widgets.assert_migrated(3);
+    controller.stop();
+
+    for how in ["apply --server-side --force-conflicts -k", "apply -k"] {
+        apply(how);
+        plane.kubectl("get clusterrole storage-migrator-custom -o yaml").run().success().says(&widgets.group);
+    }
 }

@@ -5,6 +5,7 @@
 mod account;
 mod alerts;
 mod bundle;
+mod default;
 mod dist;
 mod guard;
 mod hook;

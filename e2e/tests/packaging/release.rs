@@ -36,9 +36,13 @@ pub struct Release {
 
 impl Release {
     pub fn new(major: u8) -> Self {
+        Self::on(Plane::options(), major)
+    }
+
+    pub fn on(options: PlaneOptions, major: u8) -> Self {
         // As on OpenShift, where an owner reference that blocks deletion needs a right of its own.
         let strict = "--enable-admission-plugins=OwnerReferencesPermissionEnforcement";
-        Self { plane: Plane::options().flags(strict).start(), chart: chart(), major }
+        Self { plane: options.flags(strict).start(), chart: chart(), major }
     }
 
     pub fn helm(&self, words: &str) -> Cmd {
@@ -52,6 +56,15 @@ impl Release {
         let output = command.arg(&self.chart).stdin(values.to_string()).run().success();
         wait_until("our CRD", || self.plane.api().get(REQUESTS).is_ok());
         output
+    }
+
+    /// Installs or upgrades an operator whose chart has this CRD among its templates, or none.
+    pub fn upgrade_operator(&self, crd: Option<&Crd>) -> Output {
+        let chart = Scratch::new();
+        chart.write("Chart.yaml", "{apiVersion: v2, name: operator, version: 1.0.0}");
+        chart.write("templates/settings.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}");
+        crd.iter().for_each(|crd| drop(chart.write("templates/crd.yaml", crd.0.to_string())));
+        self.helm("upgrade operator --install").arg(chart.path()).run()
     }
 
     pub fn pod(&self) -> Pod {

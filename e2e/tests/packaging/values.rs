@@ -20,7 +20,7 @@ fn both_helms_lint_the_chart() {
 #[test]
 fn an_unset_value_passes_no_flag() {
     assert_eq!(
-        arguments(&render(&json!({"leaderElection": false, "guard": {"mode": "off"}}))),
+        arguments(&render(&json!({"apiGroups": [], "leaderElection": false, "guard": {"mode": "off"}}))),
         [
             "controller",
             "--api-groups=",
@@ -56,7 +56,7 @@ fn text_stays_one_argument() {
     let glob = "a\"\n- --no-auto # {{ .Chart }} $(POD_NAMESPACE)";
     let objects = render(&json!({"include": [glob], "qps": 1_000_000}));
     let expected = format!("--include={}", glob.replace('$', "$$"));
-    assert_eq!(arguments(&objects)[10..], [&expected, "--qps=1000000"]);
+    assert_eq!(arguments(&objects)[11..], [&expected, "--qps=1000000"]);
 }
 
 #[test]
@@ -64,6 +64,8 @@ fn groups_are_spelled_for_rbac_and_for_the_flag() {
     for (given, rbac, flag) in [
         (json!(["core", "a.io"]), json!(["", "a.io"]), "--api-groups=core,a.io"),
         (json!(["", "core"]), json!([""]), "--api-groups=core"),
+        (json!(["core", "custom"]), json!([""]), "--api-groups=custom,core"),
+        (json!(["custom", "*"]), json!(["*"]), "--api-groups=*"),
         (json!(["a.io", "*"]), json!(["*"]), "--api-groups=*"),
     ] {
         let objects = render(&json!({"apiGroups": given}));

@@ -173,7 +173,7 @@ impl PruningCheck {
         let stored = to.stored(&value);
         let view = ObjectView { value: &value, schema: from };
         let found = loss::compare(view, &stored, Transform::Pruning);
-        let shown = |at: &str| if self.hides_values { from.without_map_keys(at) } else { at }.to_owned();
+        let shown = |at: &str| if self.hides_values { from.without_user_keys(at) } else { at.to_owned() };
         self.removes_values |= found.removed().next().is_some();
         if found.removed().any(|at| path::is_within(at, "status")) {
             let mut of_status = saved::to_save(view, &stored, &found, &self.accepted);

@@ -131,6 +131,7 @@ impl CrdFacts {
             || self.old_versions().iter().any(|version| self.drops(version))
             || (self.drops_webhook() && self.now.needs_migration())
             || self.objects.metadata.as_ref().is_ok_and(|metadata| metadata.stale.objects.count > 0)
+            || self.objects.mixed.as_ref().is_ok_and(|mixed| mixed.count > 0)
             || self.objects.prunings.iter().any(|pruning| pruning.when == PruneTime::Unserved && pruning.may_lose())
     }
 

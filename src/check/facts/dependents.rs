@@ -31,6 +31,7 @@ impl Dependents {
 }
 
 /// The open watches on a version that goes.
+#[derive(Clone)]
 pub struct Watchers {
     pub crd: String,
     pub version: String,
@@ -40,6 +41,7 @@ pub struct Watchers {
 }
 
 /// The objects whose `ownerReferences` name a version that goes.
+#[derive(Clone)]
 pub struct Children {
     pub crd: String,
     pub version: String,

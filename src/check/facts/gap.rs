@@ -17,6 +17,8 @@ pub enum Gap {
     MayNotDryRun,
     /// RBAC refuses a list of Secrets or ConfigMaps, as it is meant to for the read-only role, and no Helm release was named.
     MayNotReadSecrets,
+    /// It is in an API group that the controller was not given.
+    OutOfScope,
     /// The input may be only a part of the release.
     PartialRelease,
     /// Nothing tells which installed release the input replaces, if any.
@@ -48,6 +50,7 @@ impl fmt::Display for Gap {
             Self::NoCluster => "that takes a cluster",
             Self::MayNotDryRun => "a dry run takes the right to write, which this account lacks",
             Self::MayNotReadSecrets => "that takes the right to list Secrets and ConfigMaps, which this account lacks",
+            Self::OutOfScope => "that takes API groups which the controller was not given",
             Self::PartialRelease => {
                 "the input may be a part of the release. If it is all of it, add --release or --prune"
             }

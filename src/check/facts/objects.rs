@@ -8,19 +8,26 @@ use jiff::Timestamp;
 use super::gap::{Fact, Gap};
 use super::names::Objects;
 use crate::model::validate::BrokenRule;
-use crate::model::{Crd, Object, Schema};
+use crate::model::{Crd, MixedOwners, Object, Schema};
 
 pub struct ObjectFacts {
     pub metadata: Fact<MetadataFacts>,
     /// A version at which an object is stored, and which the live CRD lacks or has only for a rescue.
     pub lost_version: Option<String>,
+    pub mixed: Fact<MixedOwners>,
     pub prunings: Vec<Pruning>,
     pub validations: Vec<RuleFacts>,
 }
 
 impl ObjectFacts {
     pub fn not_read() -> Self {
-        Self { metadata: Err(Gap::NotAsked), lost_version: None, prunings: Vec::new(), validations: Vec::new() }
+        Self {
+            metadata: Err(Gap::NotAsked),
+            lost_version: None,
+            mixed: Ok(MixedOwners::default()),
+            prunings: Vec::new(),
+            validations: Vec::new(),
+        }
     }
 
     pub fn are_none(&self) -> bool {

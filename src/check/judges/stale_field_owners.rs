@@ -17,6 +17,18 @@ fn find(crd: &CrdFacts, _: &Facts) -> Option<Finding> {
             Some(finding.with_objects(objects.clone()).with_repair(Repair::migrate(versions.clone(), None)))
         }
         Err(gap) if crd.leaving.iter().any(|version| crd.drops(version)) => Some(JUDGE.unchecked(crd.name(), gap)),
-        _ => None,
+        _ => mixed_owners(crd),
+    }
+}
+
+fn mixed_owners(crd: &CrdFacts) -> Option<Finding> {
+    match &crd.objects.mixed {
+        Ok(mixed) if mixed.count == 0 => None,
+        Ok(mixed) => {
+            let finding = JUDGE.blocker(crd.name(), mixed.describe(), Fix::prepare());
+            Some(finding.with_repair(Repair::migrate([], None)))
+        }
+        // The release is not the cause of what may be there.
+        Err(gap) => Some(JUDGE.unchecked_if(false, crd.name(), gap)),
     }
 }

@@ -25,7 +25,7 @@ fn find(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
         if watchers.is_some() || !writers.is_empty() {
             let (watches, suspects) = watchers.map(|found| (found.open, found.suspects.clone())).unwrap_or_default();
             let severity =
-                if is_client(watches) || !writers.is_empty() { Severity::Warning } else { Severity::Unknown };
+                if watches.has_client() || !writers.is_empty() { Severity::Warning } else { Severity::Unknown };
             let clients = clients(watches, &suspects, &writers);
             let message = format!("clients that still use {version} will fail once it is not served: {clients}");
             let advice = format!(
@@ -39,15 +39,10 @@ fn find(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     findings
 }
 
-/// The garbage collector keeps one cluster-wide watch on any version that was ever the preferred one.
-fn is_client(watches: Watches) -> bool {
-    watches.cluster_wide > 1 || watches.narrower > 0
-}
-
 fn clients(watches: Watches, suspects: &BTreeSet<String>, writers: &BTreeSet<String>) -> String {
     let open = match watches.cluster_wide + watches.narrower {
         0 => None,
-        1 if is_client(watches) => Some("one watch is open".to_owned()),
+        1 if watches.has_client() => Some("one watch is open".to_owned()),
         1 => Some("one watch is open, which may be the garbage collector's".to_owned()),
         count => Some(format!("{count} watches are open, of which one at most is the garbage collector's")),
     };

@@ -31,13 +31,18 @@ pub async fn capabilities(cluster: &Cluster) -> Result<Vec<String>, ApiError> {
     Ok(all)
 }
 
-/// Every resource that can be listed and patched, the CRDs' included, and the API groups that did not answer.
-pub async fn resources(cluster: &Cluster, crds: &[&Crd]) -> Result<discovery::Discovered, ApiError> {
-    let mut all = discovery::discover(cluster, |group| crds.iter().all(|crd| crd.group != group)).await?;
+/// Every resource of the wanted groups that can be listed and patched, the CRDs' included, and the API groups that did not answer.
+pub async fn resources(
+    cluster: &Cluster,
+    crds: &[&Crd],
+    wants_group: impl Fn(&str) -> bool,
+) -> Result<discovery::Discovered, ApiError> {
+    let mut all =
+        discovery::discover(cluster, |group| wants_group(group) && crds.iter().all(|crd| crd.group != group)).await?;
     let custom = |crd: &&Crd| {
         Some(BuiltIn { group: crd.group.clone(), version: crd.served().next()?.name.clone(), names: crd.names.clone() })
     };
-    all.resources.extend(crds.iter().filter_map(custom));
+    all.resources.extend(crds.iter().filter(|crd| wants_group(&crd.group)).filter_map(custom));
     Ok(all)
 }
 

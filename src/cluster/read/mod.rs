@@ -2,6 +2,7 @@
 
 pub mod admission;
 pub mod catalog;
+pub mod changes;
 pub mod crds;
 pub mod discovery;
 pub mod helm;

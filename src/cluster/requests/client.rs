@@ -1,5 +1,6 @@
 //! Time limits, retries and pacing, under one `send`.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use jiff::Timestamp;
 use kube::Client;
 use kube::client::Body;
 use serde::Deserialize;
-use tokio::time::timeout;
+use tokio::time::{Interval, MissedTickBehavior, interval, timeout};
 
 use super::pace::Pace;
 use super::request::Request;
@@ -69,7 +70,16 @@ pub fn garbled(error: serde_json::Error) -> ApiError {
 #[derive(Clone)]
 pub struct Cluster {
     shared: Arc<Shared>,
-    is_paced: bool,
+    pacing: Pacing,
+}
+
+#[derive(Clone)]
+enum Pacing {
+    /// By `--qps` and `--concurrency`, together with all other work.
+    Shared,
+    None,
+    /// One request for each tick.
+    Slow(Arc<tokio::sync::Mutex<Interval>>),
 }
 
 struct Shared {
@@ -78,6 +88,7 @@ struct Shared {
     pace: Pace,
     connection: Connection,
     git_version: std::sync::OnceLock<String>,
+    awaits_grants: AtomicBool,
     /// The `Date` of the latest reply, and when that came.
     date: Mutex<Option<(HeaderValue, Instant)>>,
 }
@@ -91,9 +102,11 @@ impl Cluster {
         }
         let connection = Connection::open(&source).await?;
         let pace = Pace::new(limits.qps, limits.concurrency);
-        let (git_version, date) = Default::default();
-        let cluster =
-            Self { shared: Arc::new(Shared { source, limits, pace, connection, git_version, date }), is_paced: true };
+        let (git_version, date, awaits_grants) = Default::default();
+        let cluster = Self {
+            shared: Arc::new(Shared { source, limits, pace, connection, git_version, date, awaits_grants }),
+            pacing: Pacing::Shared,
+        };
         let version =
             cluster.send(&Request::get(["version"])).await.and_then(|reply| reply.json::<ServerVersion>()).map_err(
                 |error| match error.kind {
@@ -110,7 +123,19 @@ impl Cluster {
 
     /// The same cluster, for a caller none of whose requests may queue behind a pass.
     pub fn unpaced(&self) -> Self {
-        Self { shared: self.shared.clone(), is_paced: false }
+        Self { shared: self.shared.clone(), pacing: Pacing::None }
+    }
+
+    /// The same cluster, for work in the background that leaves this pause between two requests.
+    pub fn slowed(&self, pause: Duration) -> Self {
+        let mut ticks = interval(pause.max(Duration::from_millis(1)));
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Self { shared: self.shared.clone(), pacing: Pacing::Slow(Arc::new(ticks.into())) }
+    }
+
+    /// From now on a refused request for custom objects is tried again briefly, as we grant ourselves a new CRD's rights.
+    pub fn await_grants(&self) {
+        self.shared.awaits_grants.store(true, Ordering::Relaxed);
     }
 
     pub fn git_version(&self) -> &str {
@@ -143,11 +168,14 @@ impl Cluster {
 
     /// Sends a request until it succeeds, or another try is not worthwhile.
     pub async fn send(&self, request: &Request) -> Result<Response, ApiError> {
-        let is_paced = self.is_paced && request.is_paced;
+        let is_paced = matches!(self.pacing, Pacing::Shared) && request.is_paced;
         let mut failing_since = None;
         let mut delays = retry::delays();
         let mut failures = 0;
         loop {
+            if let Pacing::Slow(ticks) = &self.pacing {
+                ticks.lock().await.tick().await;
+            }
             let mut slot = if is_paced { Some(self.shared.pace.admit().await) } else { None };
             let sent = Instant::now();
             let mut exchange = std::pin::pin!(self.exchange(request));
@@ -179,7 +207,11 @@ impl Cluster {
             } else {
                 self.shared.limits.retry_for
             };
-            if !retry::is_worthwhile(&error.kind, failures, failing_since.get_or_insert(sent).elapsed(), patience) {
+            let awaits_grant = self.shared.awaits_grants.load(Ordering::Relaxed) && request.is_for_custom_group();
+            let elapsed = failing_since.get_or_insert(sent).elapsed();
+            let goes_on = retry::is_worthwhile(&error.kind, failures, elapsed, patience)
+                || (awaits_grant && retry::may_soon_be_granted(&error.kind, failures));
+            if !goes_on {
                 return Err(error);
             }
             tokio::time::sleep(retry_after + delays.next().unwrap_or_default()).await;
@@ -216,7 +248,7 @@ impl Cluster {
         let limit = if self.git_version().is_empty() { limit.min(FIRST_CONTACT) } else { limit };
         timeout(limit, exchange).await.unwrap_or_else(|_| {
             let message = format!("{} did not answer within {}", self.server(request), duration::show(limit));
-            Err((ApiError::new(ErrorKind::Unreachable, message), Duration::ZERO))
+            Err((ApiError { is_timeout: true, ..ApiError::new(ErrorKind::Unreachable, message) }, Duration::ZERO))
         })
     }
 

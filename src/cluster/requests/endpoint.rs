@@ -21,6 +21,7 @@ pub struct Endpoint {
     plural: String,
     kind: String,
     metadata_only: bool,
+    pub has_webhook: bool,
 }
 
 /// The path of a group's version.
@@ -32,11 +33,11 @@ impl Endpoint {
     pub fn new(cluster: &Cluster, group: &str, version: &str, names: &Names) -> Self {
         let (plural, kind) = (names.plural.clone(), names.kind.clone());
         let (group, version) = (group.to_owned(), version.to_owned());
-        Self { cluster: cluster.clone(), group, version, plural, kind, metadata_only: false }
+        Self { cluster: cluster.clone(), group, version, plural, kind, metadata_only: false, has_webhook: false }
     }
 
     pub fn custom(cluster: &Cluster, crd: &Crd, version: &str) -> Self {
-        Self::new(cluster, &crd.group, version, &crd.names)
+        Self { has_webhook: crd.webhook.is_some(), ..Self::new(cluster, &crd.group, version, &crd.names) }
     }
 
     pub fn built_in(cluster: &Cluster, resource: &BuiltIn) -> Self {

@@ -80,6 +80,11 @@ impl Pager {
         Self { most_items, ..self }
     }
 
+    /// A list of one item a page.
+    pub fn one_by_one(cluster: &Cluster) -> Self {
+        Self { limit: 1, most_items: 1, ..Self::new(cluster, None) }
+    }
+
     /// The first `limit` items of a list, in one request.
     pub async fn first(cluster: &Cluster, list: Request, limit: usize) -> Result<Page, ApiError> {
         Self::new(cluster, None).fetch(list, limit).await
@@ -210,7 +215,7 @@ impl Pager {
     pub fn advance(&mut self, page: &Page) {
         let bytes: usize = page.items.iter().map(|item| item.get().len()).sum();
         if let Some(limit) = (AIM_BYTES * page.items.len()).checked_div(bytes) {
-            self.limit = limit.min(self.most_items).max(2);
+            self.limit = limit.max(2).min(self.most_items);
         }
         (self.is_done, self.remaining) = (page.next.is_none(), page.remaining);
         self.token.clone_from(&page.next);

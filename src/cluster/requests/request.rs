@@ -4,6 +4,8 @@ use bytes::Bytes;
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use crate::model::group;
+
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,6 +85,10 @@ impl Request {
     /// Exempt from the rate and concurrency limits, for what must not queue behind a pass.
     pub fn unpaced(self) -> Self {
         Self { is_paced: false, ..self }
+    }
+
+    pub fn is_for_custom_group(&self) -> bool {
+        self.uri.strip_prefix("/apis/").and_then(|rest| rest.split('/').next()).is_some_and(group::is_custom)
     }
 
     pub fn build(&self) -> http::Result<http::Request<kube::client::Body>> {

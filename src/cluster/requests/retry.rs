@@ -12,6 +12,11 @@ pub fn delays() -> impl Iterator<Item = Duration> {
     builder.with_jitter().without_max_times().build()
 }
 
+/// A right that is being granted takes effect within a second or two.
+pub fn may_soon_be_granted(kind: &ErrorKind, failures: u32) -> bool {
+    *kind == ErrorKind::Forbidden && failures < 7
+}
+
 /// Whether to go on after `failures` tries in `elapsed`. `patience` is how long an outage may last.
 pub fn is_worthwhile(kind: &ErrorKind, failures: u32, elapsed: Duration, patience: Duration) -> bool {
     let briefly = |tries| failures < tries && elapsed < patience.min(Duration::from_secs(15));

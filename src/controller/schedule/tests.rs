@@ -8,6 +8,7 @@ use tokio::sync::watch;
 use super::*;
 use crate::api::StorageMigration;
 use crate::controller::job::JobState;
+use crate::controller::outcome::JobOutcome;
 use crate::controller::scope::Groups;
 use crate::migrate::MigrationOutcome;
 use crate::model::Definition;
@@ -18,8 +19,8 @@ use crate::survey::testing::widgets;
 fn play(steps: &[(Value, &str, Option<Phase>)]) -> Vec<String> {
     let scope = Scope { groups: Groups::All, automatic: true, include: Vec::new(), exclude: Vec::new() };
     let jobs: RefCell<Vec<(watch::Sender<JobState>, bool)>> = RefCell::default();
-    let start = |report, request, force, checkpoint| {
-        let (sender, state) = watch::channel(JobState { report, checkpoint, outcome: None, next_attempt: None });
+    let start = |report, request, JobStart { force, resume, .. }| {
+        let (sender, state) = watch::channel(JobState::new(report, resume));
         jobs.borrow_mut().push((sender, force));
         Job { request, state, _task: None }
     };
@@ -29,7 +30,9 @@ fn play(steps: &[(Value, &str, Option<Phase>)]) -> Vec<String> {
         let crd = Definition::from_value(&widgets("v1alpha1 v1*").storing(stored).0).unwrap().crd;
         if let Some(phase) = *ends_in {
             let report = Report { phase, reason: phase.is_stuck().then_some(Reason::DataLoss), ..crd.report() };
-            let outcome = MigrationOutcome { report, stale: Default::default(), crd: Some(crd.revision()) };
+            let migration =
+                MigrationOutcome { report, stale: Default::default(), crd: Some(crd.revision()), successor: None };
+            let outcome = JobOutcome { migration, removals: Default::default() };
             jobs.borrow().last().unwrap().0.send_modify(|state| state.outcome = Some(outcome));
         }
         generation += i64::from(index == 0 || steps[index - 1].0 != *spec);

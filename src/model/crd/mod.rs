@@ -147,6 +147,17 @@ impl Crd {
         self.version(&self.storage_version).into_iter().chain(others).filter(|version| version.served)
     }
 
+    /// The newest version that came after the storage version.
+    pub fn newer_version(&self) -> Option<&str> {
+        let newer = self.versions.iter().filter(|it| version::is_older(&self.storage_version, &it.name));
+        newer.map(|it| it.name.as_str()).max_by_key(|name| version::priority(name))
+    }
+
+    /// Every version but the storage version.
+    pub fn other_versions(&self) -> impl Iterator<Item = &Version> {
+        self.versions.iter().filter(|version| version.name != self.storage_version)
+    }
+
     pub fn old_stored_versions(&self) -> impl Iterator<Item = &String> {
         self.stored_versions.iter().filter(|version| **version != self.storage_version)
     }

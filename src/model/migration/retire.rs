@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::api::{Failure, Phase, Reason, Report, Warning};
+use crate::api::{Failure, PRODUCT, Phase, Reason, Report, Warning};
 use crate::model::crd::Crd;
 use crate::model::object::Identity;
 use crate::model::object::owners::FieldManager;
+use crate::model::remedy::Obstacle;
 use crate::model::text;
 
 const MOST_NAMED: usize = 100;
@@ -18,6 +19,17 @@ pub struct StaleObjects(BTreeMap<String, StaleAtVersion>);
 pub struct StaleAtVersion {
     pub objects: u64,
     pub examples: Vec<Failure>,
+}
+
+impl StaleAtVersion {
+    pub fn obstacle(&self, version: &str) -> Obstacle {
+        let message = format!(
+            "the field owners of {} still name {version}, so server-side apply would fail once it is removed. Move any client that \
+             writes {version} to a newer version, let admission allow the update, and migrate again",
+            text::count(self.objects, "object")
+        );
+        Obstacle::new(Reason::StaleOwners, message)
+    }
 }
 
 impl StaleObjects {
@@ -41,27 +53,30 @@ impl StaleObjects {
     }
 }
 
-/// Blocks a report that is otherwise fine if one of the versions cannot be removed yet.
-pub fn judge(report: &mut Report, retire: &BTreeSet<String>, stale: &StaleObjects) {
+/// Blocks a report that is otherwise fine if one of the versions cannot be removed yet. `successor` is a version that
+/// storage could move to.
+pub fn judge(report: &mut Report, retire: &BTreeSet<String>, stale: &StaleObjects, successor: Option<&str>) {
     if report.phase.is_stuck() {
         return;
     }
     let storage = report.storage_version.clone();
     let mut others = retire.iter().filter(|version| Some(*version) != storage.as_ref());
     if let Some((version, at_version)) = others.find_map(|version| Some((version, stale.of(version)?))) {
-        let message = format!(
-            "the field owners of {} still name {version}, so server-side apply would fail once it is removed. Move any client that \
-             writes {version} to a newer version, let admission allow the update, and migrate again",
-            text::count(at_version.objects, "object")
-        );
-        report.enter(Phase::Blocked, Reason::StaleOwners, message);
+        at_version.obstacle(version).mark(report);
         report.failures.extend(at_version.examples.iter().cloned());
     }
     // Retiring the storage version overrides the report's reason. The stale objects stay listed.
     if let Some(storage) = storage.filter(|storage| retire.contains(storage)) {
-        let message = format!(
-            "{storage} is still the storage version. First install a release that stores another one, then migrate"
-        );
+        let advice = match successor {
+            None => "First install a release that stores another one, then migrate".to_owned(),
+            Some(successor) => format!(
+                "If no release stores {successor} before the one that drops {storage}, move storage with: {PRODUCT} prepare {} \
+                 --retire {} --allow-crd-changes",
+                text::shell_word(&report.name),
+                text::shell_word(&storage)
+            ),
+        };
+        let message = format!("{storage} is still the storage version. {advice}");
         report.enter(Phase::Blocked, Reason::StillStorageVersion, message);
     }
 }
@@ -101,7 +116,7 @@ mod tests {
             ("v1 v2", Some(Reason::StillStorageVersion), 1),
         ] {
             let mut report = Report { storage_version: Some("v2".into()), phase: Phase::Current, ..Report::default() };
-            judge(&mut report, &retire.split(' ').map(str::to_owned).collect(), &stale);
+            judge(&mut report, &retire.split(' ').map(str::to_owned).collect(), &stale, None);
             assert_eq!((report.reason, report.failures.len()), (reason, named), "{retire}");
         }
         let crd = Crd { stored_versions: vec!["v1".into()], ..Crd::default() };

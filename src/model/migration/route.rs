@@ -137,7 +137,7 @@ impl Route {
     }
 }
 
-fn labels(crd: &Crd, retire: &BTreeSet<String>) -> Labels {
+pub fn labels(crd: &Crd, retire: &BTreeSet<String>) -> Labels {
     let is_future = |name: &&String| {
         priority(name) > priority(&crd.storage_version)
             && !crd.stored_versions.contains(name)

@@ -41,6 +41,13 @@ impl FieldManager {
         self.fields.get("f:spec").is_some_and(|spec| spec.get(format!("f:{field}")).is_some())
     }
 
+    /// The paths that it owns, and that this schema lacks.
+    pub fn owns_beyond(&self, schema: &Schema) -> BTreeSet<String> {
+        let mut beyond = BTreeSet::new();
+        keep_known(&mut self.fields.clone(), schema, "", &mut beyond);
+        beyond
+    }
+
     /// Whether the API server treats the two entries as one manager's, and so would keep only one of them.
     fn collides_with(&self, other: &Self) -> bool {
         (&self.manager, self.operation, &self.api_version, &self.subresource)

@@ -169,13 +169,24 @@ impl Schema {
         }
     }
 
-    /// Ends a path at the first map on it, as a map's keys are the user's own values.
-    pub fn without_map_keys<'a>(&'a self, at: &'a str) -> &'a str {
-        if self.additional_properties.is_some() && !self.path.is_empty() {
-            return &self.path;
+    /// A path with `*` for the keys that are the user's own values: those of a map, and those in a free-form part. Only a
+    /// first key there that looks like a field's name is kept.
+    pub fn without_user_keys(&self, at: &str) -> String {
+        let (mut schema, mut shown) = (self, String::new());
+        for step in path::steps(at) {
+            let Some(key) = step else {
+                (schema, shown) = (schema.item(), path::item(&shown));
+                continue;
+            };
+            let any_key = if shown.is_empty() { "*".to_owned() } else { format!("{shown}.*") };
+            (schema, shown) = match (schema.properties.get(&key), &schema.additional_properties) {
+                (Some(field), _) => (field, path::field(&shown, &key)),
+                (None, Some(values)) => (&**values, any_key),
+                (None, None) if key.chars().all(char::is_alphanumeric) => return path::field(&shown, &key),
+                (None, None) => return any_key,
+            };
         }
-        let mut children = self.properties.values().chain(self.items.as_deref());
-        children.find(|child| path::is_within(at, &child.path)).map_or(at, |child| child.without_map_keys(at))
+        shown
     }
 
     /// The paths that can hold a value under this schema, but not under `other`.
@@ -399,6 +410,21 @@ pub mod tests {
         assert_eq!(Vec::from_iter(old.paths_missing_in(&new)), ["spec.free", "spec.gone", "spec.list[].b"]);
         assert!(old.paths_missing_in(&Schema::anything()).is_empty());
         assert_eq!(Vec::from_iter(Schema::anything().paths_missing_in(&new)).first().unwrap(), "*");
+    }
+
+    #[test]
+    fn a_path_can_be_shown_without_the_users_keys() {
+        let schema = with_spec(json!({"map": {"additionalProperties": {"properties": {"y": {}}}},
+            "free": {"x-kubernetes-preserve-unknown-fields": true}, "a.b": {"items": {"properties": {"c": {}}}}}));
+        for (at, shown) in [
+            ("spec.map.acme.y", "spec.map.*.y"),
+            (r#"spec.map["a.\"]b"]"#, "spec.map.*"),
+            ("spec.free.tenants.acme", "spec.free.tenants"),
+            (r#"spec.free["a@example.com"].x"#, "spec.free.*"),
+            (r#"spec["a.b"][].c"#, r#"spec["a.b"][].c"#),
+        ] {
+            assert_eq!(schema.without_user_keys(at), shown);
+        }
     }
 
     #[test]

@@ -63,6 +63,8 @@ pub struct ApiError {
     /// As the server wrote it. About an object, it may quote the object's values: see [`ApiError::without_values`].
     pub message: String,
     pub causes: Vec<StatusCause>,
+    /// We gave up waiting for the API server, or it gave up waiting for a conversion webhook.
+    pub is_timeout: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -85,7 +87,7 @@ struct Details {
 
 impl ApiError {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), causes: Vec::new() }
+        Self { kind, message: message.into(), causes: Vec::new(), is_timeout: false }
     }
 
     pub fn from_reply(code: u16, body: &[u8]) -> Self {
@@ -93,11 +95,19 @@ impl ApiError {
         if status.message.is_empty() {
             status.message = format!("HTTP {code}: {}", text::clip(String::from_utf8_lossy(body).trim(), 200));
         }
-        Self { kind: classify(code, &status), message: status.message, causes: status.details.causes }
+        let kind = classify(code, &status);
+        let is_timeout =
+            kind == ErrorKind::ConversionUnreachable && TIMED_OUT.iter().any(|words| status.message.contains(words));
+        Self { kind, message: status.message, causes: status.details.causes, is_timeout }
     }
 
     pub fn is_conversion(&self) -> bool {
         matches!(self.kind, ErrorKind::ConversionRefused | ErrorKind::ConversionBroken)
+    }
+
+    /// Whether, behind a conversion webhook, one object could cause this as well as an outage could.
+    pub fn may_be_one_objects_conversion(&self) -> bool {
+        self.kind == ErrorKind::ConversionBroken || self.is_timeout
     }
 
     /// The message, safe to log. With no `object` to redact by, the text from a webhook or policy is left out.
@@ -169,6 +179,8 @@ const UNDECODABLE: [&str; 8] = [
 
 /// What Go says when a webhook took the request and hung up. One object can cause that, as when it makes the webhook panic.
 const HUNG_UP: [&str; 4] = ["EOF", "connection reset", "stream error", "server closed"];
+
+const TIMED_OUT: [&str; 2] = ["deadline exceeded", "Client.Timeout"];
 
 fn conversion_failure(cause: Option<&str>) -> ErrorKind {
     let Some(cause) = cause else { return ErrorKind::ConversionBroken };

@@ -9,6 +9,13 @@ pub struct Watches {
     pub narrower: u64,
 }
 
+impl Watches {
+    /// The garbage collector keeps one cluster-wide watch on any version that was ever the preferred one.
+    pub fn has_client(self) -> bool {
+        self.cluster_wide > 1 || self.narrower > 0
+    }
+}
+
 /// By server, and then by group, version and resource.
 #[derive(Debug, Default)]
 pub struct OpenWatches(HashMap<String, HashMap<[String; 3], Watches>>);

@@ -34,7 +34,8 @@ impl OwnerReferenceRepair<'_> {
     /// by the time of the real run.
     pub async fn run(&self, names: &BTreeSet<String>, migrated: &BTreeSet<&str>) -> Result<(), Obstacle> {
         let crds = self.engine.catalog.all();
-        let all = kinds::resources(&self.engine.cluster, &Vec::from_iter(crds.iter().map(|crd| &**crd))).await?;
+        let all =
+            kinds::resources(&self.engine.cluster, &Vec::from_iter(crds.iter().map(|crd| &**crd)), |_| true).await?;
         let mut outcome = Ok(());
         for resource in all.resources.iter().filter(|resource| names.contains(&resource.name())) {
             let name = resource.name();
