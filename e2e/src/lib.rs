@@ -10,6 +10,7 @@
 
 mod admission;
 mod api;
+mod charts;
 mod command;
 mod crd;
 mod etcd;
@@ -20,6 +21,7 @@ mod pki;
 mod plane;
 mod process;
 mod proxy;
+mod repository;
 pub mod scenario;
 mod scratch;
 mod secrets;
@@ -33,6 +35,7 @@ mod widgets;
 
 pub use admission::{Admission, Review, Rule, Verdict};
 pub use api::{Api, Reply};
+pub use charts::Charts;
 pub use command::{Cmd, Output};
 pub use crd::{Crd, storage_version_hash};
 pub use etcd::{Etcd, Record};
@@ -44,6 +47,7 @@ pub use pki::{
 pub use plane::{Plane, PlaneOptions, SecondServer};
 pub use process::Process;
 pub use proxy::{Action, Proxy};
+pub use repository::{Repository, path_with_helm};
 pub use scratch::{Port, Scratch, unique};
 pub use secrets::EncryptedSecrets;
 pub use serde_json::{Value, json};

@@ -27,6 +27,8 @@ pub enum Code {
     AdmissionRuleStale,
     CompetingInstallers,
     UnreadableEdit,
+    ReleaseTooLarge,
+    NotRendered,
 }
 
 impl Code {

@@ -97,6 +97,16 @@ impl Finding {
         Self { locations, ..self.with_objects(manifests.iter().map(|manifest| manifest.name.clone()).collect()) }
     }
 
+    /// Names the place in its message too.
+    pub fn caused_at(self, place: Option<&Place>) -> Self {
+        let Some(place) = place else { return self };
+        Self {
+            message: format!("{}. See {place}", self.message.trim_end_matches('.')),
+            locations: vec![place.clone()],
+            ..self
+        }
+    }
+
     pub fn is_blocker(&self) -> bool {
         self.severity == Severity::Blocker
     }

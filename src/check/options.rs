@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::code::Code;
 use crate::model::{AcceptedLoss, Method};
+use crate::release::{ChartPart, Origin};
 
 #[derive(Clone, Debug, Default)]
 pub struct CheckOptions {
@@ -30,6 +31,16 @@ pub struct CheckOptions {
 }
 
 impl CheckOptions {
+    /// A HelmRelease or the like says for itself how its CRDs are installed.
+    pub fn for_origin(&self, origin: Option<&Origin>) -> Self {
+        let Some((deployer, origin)) = origin.and_then(|origin| origin.deployer.as_ref().zip(Some(origin))) else {
+            return self.clone();
+        };
+        let is_replaced = deployer.is_helm() && origin.part == ChartPart::CrdsFolder;
+        let method = Some(if is_replaced { Method::Replace } else { deployer.method });
+        Self { method, field_manager: Some(deployer.field_manager().to_owned()), ..self.clone() }
+    }
+
     /// Whether references to versions that have gone already are looked for too.
     pub fn includes_gone_versions(&self) -> bool {
         self.installed || self.repairs_references

@@ -92,6 +92,12 @@ impl Global {
         Invocation { cluster: ClusterFlags { kubeconfig, contexts: self.contexts.clone() }, ..Invocation::default() }
     }
 
+    /// The flags by which Helm reaches the same cluster.
+    pub fn helm_flags(&self) -> Vec<String> {
+        let kubeconfig = self.kubeconfig.iter().map(|file| format!("--kubeconfig={}", file.display()));
+        kubeconfig.chain(self.contexts.first().map(|context| format!("--kube-context={context}"))).collect()
+    }
+
     fn source(&self) -> ConfigSource {
         ConfigSource { kubeconfig: self.kubeconfig.clone(), context: self.contexts.first().cloned() }
     }

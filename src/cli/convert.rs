@@ -13,7 +13,7 @@ use crate::convert::{
     self, ConvertedObject, Converter, FileOutcome, KnownCrds, Located, Problem, Remark, Selection, Webhooks,
 };
 use crate::model::text::{self, printable};
-use crate::release::{self, InputError, Place, RenderContext, Source};
+use crate::release::{self, InputError, Place, Source};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -78,7 +78,7 @@ pub async fn run(global: &Global, args: ConvertArgs) -> Result<Exit, Error> {
 
 async fn read_crds(paths: Vec<PathBuf>) -> Result<KnownCrds, InputError> {
     let sources: Vec<Source> = paths.into_iter().map(Source::Path).collect();
-    let crds = KnownCrds::of_release(&release::read(&sources, &RenderContext::default()).await?)?;
+    let crds = KnownCrds::of_release(&release::read(&sources).await?)?;
     if crds.all().next().is_none() {
         return Err(InputError::NoCrd(text::list(sources.iter().map(Source::name), 10)));
     }

@@ -7,6 +7,7 @@ use crate::cluster::ConnectError;
 use crate::model::target::TargetError;
 use crate::model::{ApiError, Obstacle};
 use crate::release::InputError;
+use crate::release::gitops::GitOpsError;
 
 pub const HELP: &str = "Exit codes: 0 done, or no blocker found; 1 blocked, an unknown that could hide a blocker, timed out or \
                         interrupted; 2 bad usage or input, or no kubeconfig; 3 cluster unreachable, or access refused.";
@@ -63,6 +64,15 @@ pub enum Error {
 impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
         Self::Blocked(error.into())
+    }
+}
+
+impl From<GitOpsError> for Error {
+    fn from(error: GitOpsError) -> Self {
+        match error {
+            GitOpsError::Input(error) => error.into(),
+            GitOpsError::Cluster(error) => error.into(),
+        }
     }
 }
 

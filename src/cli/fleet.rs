@@ -7,6 +7,7 @@ use futures::{StreamExt, stream};
 use super::args::Global;
 use super::exit::{Error, Exit};
 use super::output::{self, OutputFormat};
+use super::sarif_files::WorkingTree;
 use super::signal::Cutoff;
 use crate::api::Report;
 use crate::check::{Checked, Ignore};
@@ -99,7 +100,12 @@ pub fn print_one(format: OutputFormat, invocation: &Invocation, outcome: &Comman
     if outcome.text.is_empty() && outcome.checked.is_none() {
         output::note("No resources found.");
     }
-    print_text(format, &outcome.text, outcome.checked.as_ref().map(|checked| Assessment::of(checked, invocation)))
+    print_text(
+        format,
+        invocation,
+        &outcome.text,
+        outcome.checked.as_ref().map(|checked| Assessment::of(checked, invocation)),
+    )
 }
 
 fn print_all(
@@ -136,12 +142,19 @@ fn print_all(
     }
     let has_findings = !invocation.release.is_empty();
     let assessment = has_findings.then(|| Assessment::of_fleet(&checked, failed, invocation));
-    print_text(format, &render::fleet::describe(&rows), assessment)
+    print_text(format, invocation, &render::fleet::describe(&rows), assessment)
 }
 
-fn print_text(format: OutputFormat, text: &str, assessment: Option<Assessment>) -> std::io::Result<()> {
+fn print_text(
+    format: OutputFormat,
+    invocation: &Invocation,
+    text: &str,
+    assessment: Option<Assessment>,
+) -> std::io::Result<()> {
     match (format, assessment) {
-        (OutputFormat::Sarif, Some(assessment)) => output::json(&render::sarif::findings(&assessment)),
+        (OutputFormat::Sarif, Some(assessment)) => {
+            output::json(&render::sarif::findings(&assessment, &WorkingTree::new(invocation)))
+        }
         (OutputFormat::Markdown, Some(assessment)) => output::print(&render::markdown::findings(&assessment)),
         (_, Some(assessment)) if text.is_empty() => output::print(&render::table::findings(&assessment)),
         (_, Some(assessment)) => output::print(&format!("{text}\n{}", render::table::findings(&assessment))),

@@ -37,7 +37,7 @@ pub async fn run(global: &Global, args: PrepareArgs) -> Result<Exit, Error> {
     let repair = RepairOptions { repairs_references: args.repair_references, ..args.edits.options(&args.run) };
     fleet::run(global, &invocation, args.run.timeout(), async |global, mut cutoff| {
         let engine = cutoff.race(args.run.engine.start(global)).await??;
-        let release = cutoff.race(args.release.for_cluster(early.as_ref(), &engine.cluster, global)).await??;
+        let release = cutoff.race(args.release.for_cluster(&early, &engine.cluster, global, false)).await??;
         let options = args.run.options(global, BTreeSet::new())?;
         let check = CheckOptions {
             migrates_all: options.force,

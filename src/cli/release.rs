@@ -14,7 +14,10 @@ use crate::cluster::Cluster;
 use crate::migrate::Engine;
 use crate::model::migration::retire;
 use crate::model::{AcceptedLoss, Crd, Method, Target, text};
-use crate::release::{self, Chart, InputError, Release, RenderContext, Retirement, STDIN, Source};
+use crate::release::gitops::{self, GitOpsOptions, Side};
+use crate::release::{
+    self, Chart, CrdsPolicy, Input, InputError, Release, RenderContext, Retirement, STDIN, Source, Tree, ValuesPolicy,
+};
 use crate::render::Invocation;
 use crate::survey;
 
@@ -41,12 +44,17 @@ pub struct ReleaseArgs {
     /// The chart's version
     #[arg(long, value_name = "VERSION", requires = "chart")]
     version: Option<String>,
-    /// The Helm release that this replaces; a chart starts from its deployed values
+    /// The Helm release that this replaces
     #[arg(long, value_name = "NAMESPACE/NAME", value_parser = helm_release, conflicts_with_all = RETIRING)]
     release: Option<(String, String)>,
+    /// With --release: the release is this stored revision, as in helm rollback
+    #[arg(long, value_name = "N", requires = "release", conflicts_with_all = ["files", "kustomizations", "chart"])]
+    revision: Option<u32>,
+    #[command(flatten)]
+    deployed_values: DeployedValuesArgs,
     /// The input is all that Flux, Argo CD or kubectl applies, and they delete what it lacks
     #[arg(long, conflicts_with_all = RETIRING)]
-    prune: bool,
+    pub prune: bool,
     #[command(flatten)]
     targets: TargetArgs,
     #[command(flatten)]
@@ -68,8 +76,41 @@ pub struct ReleaseArgs {
     strict: bool,
 }
 
+#[derive(clap::Args)]
+#[group(multiple = false, requires_all = ["chart", "release"])]
+struct DeployedValuesArgs {
+    /// As in helm upgrade: keep the deployed values, and the deployed chart's defaults
+    #[arg(long)]
+    reuse_values: bool,
+    /// As in helm upgrade: drop the deployed values, even with no --set or --values
+    #[arg(long)]
+    reset_values: bool,
+    /// As in helm upgrade: keep the deployed values, over the new chart's defaults
+    #[arg(long)]
+    reset_then_reuse_values: bool,
+}
+
+impl DeployedValuesArgs {
+    fn given(&self) -> Option<(&'static str, ValuesPolicy)> {
+        let all = [
+            (self.reuse_values, "--reuse-values", ValuesPolicy::Reuse),
+            (self.reset_values, "--reset-values", ValuesPolicy::Reset),
+            (self.reset_then_reuse_values, "--reset-then-reuse-values", ValuesPolicy::ResetThenReuse),
+        ];
+        all.into_iter().find(|(is_set, ..)| *is_set).map(|(_, flag, policy)| (flag, policy))
+    }
+}
+
+/// What could be read before a cluster is asked.
+pub enum EarlyInput {
+    Release(Rc<Release>),
+    /// It has HelmReleases or the like, which are compared with each cluster's.
+    GitOps(Input),
+    Nothing,
+}
+
 impl ReleaseArgs {
-    fn sources(&self) -> Vec<Source> {
+    pub fn sources(&self) -> Vec<Source> {
         let Self { values, set, version, release, .. } = self;
         let chart = |chart: &String| Chart {
             chart: chart.clone(),
@@ -77,6 +118,8 @@ impl ReleaseArgs {
             set: set.clone(),
             version: version.clone(),
             release: release.clone(),
+            values_policy: self.deployed_values.given().map(|(_, policy)| policy).unwrap_or_default(),
+            is_copy: false,
         };
         let files = self.files.iter().cloned().map(Source::Path);
         files
@@ -89,51 +132,87 @@ impl ReleaseArgs {
         self.files.iter().any(|file| file.as_os_str() == STDIN)
     }
 
-    /// Whatever does not depend on a cluster is read once, and before one is asked, so that bad input is told at once.
-    pub async fn read_early(&self, global: &Global) -> Result<Option<Rc<Release>>, Error> {
-        let is_retirement = self.targets.is_given() && (self.deprecated || !self.retire.versions().is_empty());
-        if self.sources().is_empty() && !is_retirement {
+    fn is_retirement(&self) -> bool {
+        self.targets.is_given() && (self.deprecated || !self.retire.versions().is_empty())
+    }
+
+    pub fn require_release(&self) -> Result<(), Error> {
+        if self.sources().is_empty() && !self.is_retirement() && self.revision.is_none() {
             let usage = "give the release with -f PATH, -k DIR or --chart CHART, or say what it drops with TARGET --retire VERSION";
             return Err(Error::Usage(usage.to_owned()));
         }
+        Ok(())
+    }
+
+    /// Whatever does not depend on a cluster is read once, and before one is asked, so that bad input is told at once.
+    pub async fn read_early(&self, global: &Global) -> Result<EarlyInput, Error> {
+        self.require_release()?;
         if self.chart.is_some() && self.reads_stdin() && global.fleet()?.is_some() {
             return Err(Error::Usage(
                 "a chart is rendered for each cluster, and stdin can be read only once. Give a file".to_owned(),
             ));
         }
-        if is_retirement || self.chart.is_some() {
-            return Ok(None);
+        if self.sources().is_empty() || self.chart.is_some() {
+            return Ok(EarlyInput::Nothing);
         }
-        Ok(Some(self.read(&RenderContext::default()).await?.into()))
+        let input = Input::read(&self.sources(), &RenderContext::default(), None).await?;
+        if gitops::has_deployers(&input) {
+            return Ok(EarlyInput::GitOps(input));
+        }
+        let release = Release::from_input(Side::new(input, None).finish()?)?;
+        self.require_crds(&release)?;
+        Ok(EarlyInput::Release(release.into()))
     }
 
-    pub async fn read(&self, context: &RenderContext) -> Result<Release, Error> {
-        let sources = self.sources();
-        let release = Release::from_documents(release::read(&sources, context).await?)?;
-        // A whole release may have no CRD left. But no document at all means that whatever fed the pipe has failed.
+    /// A whole release may have no CRD left. But no document at all means that whatever fed the pipe has failed.
+    pub fn require_crds(&self, release: &Release) -> Result<(), InputError> {
         let is_whole = self.prune || self.release.is_some() || !release.charts.is_empty();
         if release.crds.is_empty() && self.chart.is_none() && (release.objects.is_empty() || !is_whole) {
-            return Err(InputError::NoCrd(text::list(sources.iter().map(Source::name), 10)).into());
+            return Err(InputError::NoCrd(text::list(self.sources().iter().map(Source::name), 10)));
+        }
+        Ok(())
+    }
+
+    /// The release as it is for this cluster. With `is_installed`, also what the cluster has already is rendered.
+    pub async fn for_cluster(
+        &self,
+        early: &EarlyInput,
+        cluster: &Cluster,
+        global: &Global,
+        is_installed: bool,
+    ) -> Result<Rc<Release>, Error> {
+        let release = match (early, self.release.as_ref().zip(self.revision)) {
+            (EarlyInput::Release(release), _) => return Ok(release.clone()),
+            (_, Some((name, number))) => Release::from_documents(survey::revision(cluster, name, number).await?)?,
+            (EarlyInput::GitOps(input), _) => self.with_deployed(input.clone(), cluster, is_installed).await?,
+            _ if self.chart.is_some() => self.chart_for(cluster, global, is_installed).await?,
+            _ => self.retiring(&Engine::start(cluster.clone(), Duration::ZERO, Vec::new()).await?, global).await?,
+        };
+        Ok(release.into())
+    }
+
+    async fn chart_for(&self, cluster: &Cluster, global: &Global, is_installed: bool) -> Result<Release, Error> {
+        let context = survey::render_context(cluster, self.release.as_ref()).await?;
+        let input =
+            Input::read(&self.sources(), &RenderContext { cluster_flags: global.helm_flags(), ..context }, None)
+                .await?;
+        let mut release = self.with_deployed(input, cluster, is_installed).await?;
+        if self.release.is_none() && release.has_crds_folder() && survey::is_first_install(cluster, &release).await {
+            let is_helm_3 = release::is_helm_3().await.map_err(|error| Error::Usage(error.to_string()))?;
+            release.set_crds_policy(if is_helm_3 { CrdsPolicy::Create } else { CrdsPolicy::CreateReplace });
         }
         Ok(release)
     }
 
-    /// The release as it is for this cluster.
-    pub async fn for_cluster(
-        &self,
-        early: Option<&Rc<Release>>,
-        cluster: &Cluster,
-        global: &Global,
-    ) -> Result<Rc<Release>, Error> {
-        Ok(match early {
-            Some(release) => release.clone(),
-            None if self.chart.is_some() => {
-                self.read(&survey::render_context(cluster, self.release.as_ref()).await?).await?.into()
-            }
-            None => {
-                self.retiring(&Engine::start(cluster.clone(), Duration::ZERO, Vec::new()).await?, global).await?.into()
-            }
-        })
+    /// Adds what the input's HelmReleases and the like will install.
+    async fn with_deployed(&self, input: Input, cluster: &Cluster, renders_all: bool) -> Result<Release, Error> {
+        let mut side = Side::new(input, self.sources().iter().find_map(Source::local_path).and_then(Tree::around));
+        if gitops::has_deployers(&side.input) {
+            let (context, options) =
+                (survey::render_context(cluster, None).await?, GitOpsOptions { prunes: self.prune, renders_all });
+            gitops::against_cluster(cluster, &context, &mut side, options).await?;
+        }
+        Ok(Release::from_input(side.finish()?)?)
     }
 
     async fn retiring(&self, engine: &Engine, global: &Global) -> Result<Release, Error> {
@@ -189,6 +268,7 @@ impl ReleaseArgs {
         add("--values", self.values.clone());
         add("--set", self.set.iter().map(|values| without_credentials(values)).collect());
         add("--release", self.release.iter().map(|(namespace, name)| format!("{namespace}/{name}")).collect());
+        add("--revision", self.revision.iter().map(u32::to_string).collect());
         add("--retire", Vec::from_iter(self.retire.versions()));
         let method = self.method.and_then(|method| method.to_possible_value());
         add("--method", method.iter().map(|method| method.get_name().to_owned()).collect());
@@ -196,6 +276,7 @@ impl ReleaseArgs {
         add("--ignore", self.ignore.iter().map(ToString::to_string).collect());
         let switches = [("--deprecated", self.deprecated), ("--prune", self.prune)];
         words.extend(switches.into_iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag.to_owned()));
+        words.extend(self.deployed_values.given().map(|(flag, _)| flag.to_owned()));
         Invocation { release: words, reads_stdin: self.reads_stdin(), accepted, ..global.invocation() }
     }
 
@@ -213,7 +294,7 @@ impl ReleaseArgs {
 /// A release that must hold CRDs, from files alone.
 pub async fn read_files(paths: &[PathBuf]) -> Result<Release, Error> {
     let sources: Vec<_> = paths.iter().cloned().map(Source::Path).collect();
-    let release = Release::from_documents(release::read(&sources, &RenderContext::default()).await?)?;
+    let release = Release::from_documents(release::read(&sources).await?)?;
     if release.crds.is_empty() {
         return Err(InputError::NoCrd(text::list(sources.iter().map(Source::name), 10)).into());
     }

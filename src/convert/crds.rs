@@ -57,7 +57,7 @@ impl KnownCrds {
             if document.api_version != CRD_API_VERSION {
                 return Err(fault("needs the apiVersion apiextensions.k8s.io/v1"));
             }
-            let known = KnownCrd::parse(document.json.as_deref().unwrap_or_default().as_bytes());
+            let known = KnownCrd::parse(document.text().as_bytes());
             let known = known.ok().filter(|known| !known.crd().storage_version.is_empty());
             let known = known.ok_or_else(|| fault("is malformed, or only a patch. Give the rendered release"))?;
             let encoding = known.crd().encoding;

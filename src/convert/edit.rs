@@ -255,12 +255,12 @@ mod tests {
 
     fn first_with_spec(text: &str, spec: Value) -> String {
         let (document, range) = release::locate(text, "a").unwrap().remove(0);
-        let old: Value = serde_json::from_str(&document.json.unwrap()).unwrap();
+        let old: Value = document.value();
         let mut new = old.clone();
         new["spec"] = spec;
         let mut edited = text.to_owned();
         edited.replace_range(range.clone(), &ObjectText::new(text, range).edit(&old, &new).unwrap());
-        let read_back = release::parse(edited.as_bytes(), "a").unwrap().remove(0).json.unwrap();
+        let read_back = release::parse(edited.as_bytes(), "a").unwrap().remove(0).text().into_owned();
         assert_eq!(*read_back, new.to_string(), "{edited}");
         edited
     }

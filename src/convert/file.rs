@@ -118,8 +118,7 @@ impl Converter {
         outcome: &mut FileOutcome,
     ) -> Result<Option<(Converted, String)>, Problem> {
         let Some((known, to)) = self.destination(document, outcome)? else { return Ok(None) };
-        let written: Value =
-            serde_json::from_str(document.json.as_deref().unwrap_or_default()).map_err(|_| Problem::NotEditable)?;
+        let written: Value = serde_json::from_str(&document.text()).map_err(|_| Problem::NotEditable)?;
         let object_text = ObjectText::new(text, range);
         let from = document.group_version().1;
         match (VersionChange { written: &written, known, from, to, accepted: &self.accepted })
@@ -175,7 +174,7 @@ impl Converter {
 fn record(document: &mut Document, converted: &Value) -> ConvertedObject {
     let from = document.group_version().1.to_owned();
     document.api_version = converted["apiVersion"].as_str().unwrap_or_default().to_owned();
-    document.json = Some(converted.to_string().into());
+    document.json = Some(release::PackedJson::of(&converted));
     let (kind, name, to) = (document.kind.clone(), document.name.clone(), document.group_version().1.to_owned());
     ConvertedObject { line: document.place.line, kind, name, from, to }
 }

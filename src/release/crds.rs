@@ -2,12 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::deployer::{CrdsPolicy, Deployer, Rendering};
 use super::document::{Document, Place};
 use super::error::InputError;
+use super::packed::PackedJson;
+use super::source::Input;
 use crate::api::EDIT_ANNOTATION;
 use crate::model::crd::version::{is_older, priority};
 use crate::model::install::last_applied::LAST_APPLIED;
@@ -24,10 +28,11 @@ pub struct Release {
     pub charts: BTreeSet<String>,
     /// Whether this stands for `--retire` on live CRDs, rather than for documents to install.
     pub is_retirement: bool,
+    pub rendering: Rendering,
 }
 
 pub enum ReleaseCrd {
-    Document { origin: Origin, marks: InstallerMarks, json: Box<str> },
+    Document { origin: Origin, marks: InstallerMarks, json: PackedJson },
     Retiring(Retirement),
 }
 
@@ -46,6 +51,8 @@ pub struct Origin {
     pub part: ChartPart,
     /// Whether kubectl could apply its file, and nothing but CRDs with it.
     pub can_be_applied_alone: bool,
+    pub deployer: Option<Arc<Deployer>>,
+    pub crds_folder: CrdsPolicy,
 }
 
 /// Which part of a Helm chart a CRD is.
@@ -60,9 +67,12 @@ pub enum ChartPart {
 }
 
 impl Origin {
-    /// Whether `helm upgrade` will pass over it, as it does with a chart's `crds/`.
-    pub fn is_skipped(&self, method: Option<Method>) -> bool {
+    /// Whether the install will pass over it, as `helm upgrade` does with a chart's `crds/`.
+    pub fn is_skipped(&self, method: Option<Method>, is_installed: bool) -> bool {
+        let method = self.deployer.as_ref().map(|deployer| deployer.method).or(method);
         match self.part {
+            _ if self.crds_folder == CrdsPolicy::CreateReplace => false,
+            _ if self.crds_folder == CrdsPolicy::Create && !is_installed => false,
             ChartPart::CrdsFolder => matches!(method, None | Some(Method::Helm)),
             ChartPart::PerhapsCrdsFolder => method == Some(Method::Helm),
             ChartPart::Template | ChartPart::Hook | ChartPart::Unknown => false,
@@ -78,6 +88,7 @@ impl ChartPart {
             Some(source) if !is_below(source, "templates") => Self::CrdsFolder,
             Some(_) if document.is_helm_hook => Self::Hook,
             Some(_) => Self::Template,
+            None if document.deployer.is_some() => Self::Unknown,
             None if is_below(file, "crds") && !is_below(file, "templates") => Self::PerhapsCrdsFolder,
             None => Self::Unknown,
         }
@@ -86,7 +97,8 @@ impl ChartPart {
 
 impl Release {
     pub fn from_documents(documents: Vec<Document>) -> Result<Self, InputError> {
-        let sources = documents.iter().filter_map(|document| document.helm_source.as_deref());
+        let given = documents.iter().filter(|document| document.deployer.is_none());
+        let sources = given.filter_map(|document| document.helm_source.as_deref());
         let charts = sources.filter_map(|source| Some(source.split_once('/')?.0.to_owned())).collect();
         let (crds, objects): (Vec<_>, Vec<_>) = documents.into_iter().partition(Document::is_crd);
         let mixed_files: BTreeSet<String> = objects.iter().map(|object| object.place.file.clone()).collect();
@@ -98,32 +110,67 @@ impl Release {
         Ok(release)
     }
 
+    pub fn from_input(input: Input) -> Result<Self, InputError> {
+        Ok(Self { rendering: input.rendering, ..Self::from_documents(input.documents)? })
+    }
+
+    /// Those that no deployer has rendered.
+    pub fn given_crds(&self) -> impl Iterator<Item = (&String, &ReleaseCrd)> {
+        self.crds.iter().filter(|(_, crd)| crd.origin().is_none_or(|origin| origin.deployer.is_none()))
+    }
+
+    pub fn has_crds_folder(&self) -> bool {
+        self.given_crds().filter_map(|(_, crd)| crd.origin()).any(|origin| origin.part == ChartPart::CrdsFolder)
+    }
+
+    /// For a chart that is installed for the first time, when Helm does not skip its `crds/`.
+    pub fn set_crds_policy(&mut self, policy: CrdsPolicy) {
+        for crd in self.crds.values_mut() {
+            if let ReleaseCrd::Document { origin: Origin { deployer: None, crds_folder, .. }, .. } = crd {
+                *crds_folder = policy;
+            }
+        }
+    }
+
     pub fn retiring(crds: impl Iterator<Item = (String, Retirement)>) -> Self {
         let crds = crds.map(|(name, retirement)| (name, ReleaseCrd::Retiring(retirement))).collect();
         Self { crds, is_retirement: true, ..Self::default() }
     }
 
     fn add(&mut self, mut document: Document, can_be_applied_alone: bool) -> Result<(), InputError> {
-        let (name, json) = (document.name.clone(), document.json.take().unwrap_or_default());
+        let Some(packed) = document.json.take() else { return Ok(()) };
+        let (name, json) = (document.name.clone(), packed.text());
         let fault = |cause: String| InputError::At(document.place.clone(), cause);
         let head: CrdOutline = serde_json::from_str(&json).map_err(|error| fault(malformed(&name, &error)))?;
         if head.has_template_action() {
             return Err(InputError::Template(document.place));
         }
         validate(&document, &head, &json).map_err(fault)?;
+        let origin = Origin {
+            part: ChartPart::of(&document),
+            place: document.place.clone(),
+            can_be_applied_alone,
+            crds_folder: document.deployer.as_ref().map_or(CrdsPolicy::Skip, |deployer| deployer.crds_folder),
+            deployer: document.deployer.clone(),
+        };
+        // An operator's chart often has a copy in crds/ of what a chart of CRDs installs.
+        let is_unused = |origin: &Origin| origin.deployer.is_some() && origin.is_skipped(None, true);
         match self.crds.get(&name) {
-            Some(ReleaseCrd::Document { origin, json: first, .. }) if parse(first)["spec"] != parse(&json)["spec"] => {
-                let first = &origin.place;
-                Err(fault(format!("{name} is defined here, and differently at {first}. Give only one release")))
+            Some(_) if is_unused(&origin) => {}
+            Some(ReleaseCrd::Document { origin: first, json, .. }) if !is_unused(first) => {
+                if json.value()["spec"] != packed.value()["spec"] {
+                    let first = &first.place;
+                    return Err(fault(format!(
+                        "{name} is defined here, and differently at {first}. Give only one release"
+                    )));
+                }
             }
-            Some(_) => Ok(()),
-            None => {
+            _ => {
                 let marks = InstallerMarks::of(&head.metadata);
-                let origin = Origin { part: ChartPart::of(&document), place: document.place, can_be_applied_alone };
-                self.crds.insert(name, ReleaseCrd::Document { origin, marks, json });
-                Ok(())
+                self.crds.insert(name, ReleaseCrd::Document { origin, marks, json: packed });
             }
         }
+        Ok(())
     }
 }
 
@@ -145,7 +192,7 @@ impl ReleaseCrd {
     /// What an installer would send.
     pub fn document(&self) -> Option<Value> {
         let Self::Document { json, .. } = self else { return None };
-        let mut document = parse(json);
+        let mut document = json.value();
         forget_server_state(&mut document);
         Some(document)
     }
@@ -153,7 +200,7 @@ impl ReleaseCrd {
     /// The CRD as it will be, in the form of apiextensions v1. `live` is null if the cluster has none.
     pub fn outcome(&self, live: &Value) -> Value {
         match self {
-            Self::Document { json, .. } => as_v1(parse(json), live),
+            Self::Document { json, .. } => as_v1(json.value(), live),
             Self::Retiring(retirement) => without(live.clone(), &retirement.versions),
         }
     }
@@ -229,7 +276,7 @@ fn validate(document: &Document, head: &CrdOutline, json: &str) -> Result<(), St
     let parsed = if is_v1 {
         Definition::parse(json.as_bytes())
     } else {
-        Definition::from_value(&as_v1(parse(json), &Value::Null))
+        Definition::from_value(&as_v1(serde_json::from_str(json).unwrap_or_default(), &Value::Null))
     };
     let Crd { names, group, .. } = parsed.map_err(|error| malformed(name, &error))?.crd;
     if storage_versions != 1 {
@@ -246,11 +293,6 @@ fn validate(document: &Document, head: &CrdOutline, json: &str) -> Result<(), St
 /// The line that serde names is one of our own JSON, not of the user's file.
 fn malformed(name: &str, error: &serde_json::Error) -> String {
     format!("the CRD {name:?} is malformed: {}", error.to_string().split(" at line ").next().unwrap_or_default())
-}
-
-/// For JSON that we wrote ourselves.
-fn parse(json: &str) -> Value {
-    serde_json::from_str(json).unwrap_or_default()
 }
 
 /// Removes the server-set fields that `kubectl get -o yaml` leaves in a file, which would fail a dry run.

@@ -1,6 +1,13 @@
 //! A Kubernetes object in the input, and where it stands.
 
+use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::deployer::Deployer;
+use super::packed::PackedJson;
 
 /// The file name that stands for stdin.
 pub const STDIN: &str = "-";
@@ -9,7 +16,7 @@ pub const STDIN: &str = "-";
 pub struct Place {
     /// As the user named it. A URL has lost its password and its query, which may hold a token.
     pub file: String,
-    /// The line of the document's first key. In a chart or a kustomization, it counts in what was rendered.
+    /// The line of the document's first key. In a chart that is no folder, it counts in what was rendered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
 }
@@ -35,15 +42,17 @@ pub struct Document {
     pub kind: String,
     pub name: String,
     pub namespace: Option<String>,
-    /// The whole document, for a CRD or any other kind whose API group has a dot in it. It is kept as compact text,
-    /// because a parsed one takes ten times the memory.
-    pub json: Option<Box<str>>,
+    /// The whole document, for a kind whose API group has a dot in it, and for the ConfigMaps and Secrets that may hold a
+    /// chart's values. It is kept as text, because a parsed one takes ten times the memory.
+    pub json: Option<PackedJson>,
     /// The path in the `# Source:` comment that Helm puts above it.
     pub helm_source: Option<String>,
     /// Helm runs a hook beside the release, and keeps it out of the release's stored manifest.
     pub is_helm_hook: bool,
     /// Whether `convert` could rewrite it.
     pub is_local_file: bool,
+    /// What installs it, if it was rendered from a HelmRelease or the like.
+    pub deployer: Option<Arc<Deployer>>,
 }
 
 impl Document {
@@ -51,6 +60,16 @@ impl Document {
     pub fn is_crd(&self) -> bool {
         self.kind == "CustomResourceDefinition"
             && (self.api_version.is_empty() || self.group_version().0 == "apiextensions.k8s.io")
+    }
+
+    /// Empty for a kind whose JSON is not kept.
+    pub fn text(&self) -> Cow<'_, str> {
+        self.json.as_ref().map(PackedJson::text).unwrap_or_default()
+    }
+
+    /// Null for a kind whose JSON is not kept.
+    pub fn value(&self) -> Value {
+        self.json.as_ref().map(PackedJson::value).unwrap_or_default()
     }
 
     pub fn group_version(&self) -> (&str, &str) {

@@ -17,10 +17,16 @@ pub enum InputError {
         "there is no CustomResourceDefinition in {0}. Give a chart with --chart, or give the output of `helm template --include-crds`"
     )]
     NoCrd(String),
+    #[error("--from-ref {reference}: {cause}")]
+    Git { reference: String, cause: String },
 }
 
 impl InputError {
     pub(super) fn of_file(file: &str, cause: impl Into<String>) -> Self {
         Self::At(Place::of_file(file), cause.into())
+    }
+
+    pub(super) fn unreadable(file: &str, error: std::io::Error) -> Self {
+        Self::of_file(file, format!("it cannot be read: {error}"))
     }
 }

@@ -53,7 +53,7 @@ impl AddAssign for Size {
 }
 
 /// What the input has used so far, over all its sources.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct InputUsage {
     pub input_bytes: usize,
     pub copied: Size,

@@ -10,6 +10,7 @@ use serde_saphyr::granit_parser::{ErrorKind, Event, Marker, ScalarStyle, ScanErr
 use super::document::{Document, Place};
 use super::events::{Events, events};
 use super::limits::{BYTES_PER_DOCUMENT, InputUsage, LARGEST_OBJECT, MOST_COPIED, MOST_DEPTH, MOST_KEPT_BYTES, Size};
+use super::packed::PackedJson;
 use super::scalar;
 
 /// No cause quotes a value: the input may hold Secrets.
@@ -63,9 +64,13 @@ pub struct LocatedDocuments {
 
 /// Appends the objects in a stream to `found`. Lists are opened, and whatever is no Kubernetes object is passed over.
 pub fn read(stream: Stream, used: &mut InputUsage, found: &mut LocatedDocuments) -> Result<(), Fault> {
-    let (events, anchors) = (events(stream.text), HashMap::new());
-    Reader { stream, events, used, found, anchors, size: Size::default(), helm_source: None, end: 0, is_single: false }
-        .documents()
+    Reader::new(stream, used, found).documents()
+}
+
+/// The documents of a stream, whatever they are.
+pub fn values(text: &str) -> Result<Vec<Value>, Fault> {
+    let stream = Stream { file: "", text, lines_before: 0, bytes_before: 0 };
+    Reader::new(stream, &mut InputUsage::default(), &mut LocatedDocuments::default()).values()
 }
 
 type SpannedEvent<'a> = (Event<'a>, Span);
@@ -96,6 +101,26 @@ enum NodeRole<'a> {
 }
 
 impl<'a> Reader<'a> {
+    fn new(stream: Stream<'a>, used: &'a mut InputUsage, found: &'a mut LocatedDocuments) -> Self {
+        let (events, anchors, size) = (events(stream.text), HashMap::new(), Size::default());
+        Self { stream, events, used, found, anchors, size, helm_source: None, end: 0, is_single: false }
+    }
+
+    fn values(&mut self) -> Result<Vec<Value>, Fault> {
+        let mut values = Vec::new();
+        self.is_single = true;
+        loop {
+            match self.next()?.0 {
+                Event::StreamEnd => return Ok(values),
+                Event::DocumentStart(..) => {
+                    let root = self.next()?;
+                    values.push(self.node(root, 0, NodeRole::Field)?);
+                }
+                _ => {}
+            }
+        }
+    }
+
     fn documents(&mut self) -> Result<(), Fault> {
         loop {
             match self.next()? {
@@ -160,6 +185,7 @@ impl<'a> Reader<'a> {
             helm_source: self.helm_source.map(str::to_owned),
             is_helm_hook: metadata["annotations"]["helm.sh/hook"].is_string(),
             is_local_file: false,
+            deployer: None,
         };
         if document.kind.is_empty() {
             let is_meant_as_one = !document.api_version.is_empty() && !document.name.is_empty();
@@ -168,10 +194,11 @@ impl<'a> Reader<'a> {
         if self.is_too_large() {
             return Err(self.fault(start, YamlProblem::ObjectTooLarge));
         }
-        if document.is_crd() || document.group_version().0.contains('.') {
-            document.json = serde_json::to_string(object).ok().map(String::into_boxed_str);
-        }
-        let Document { place, api_version, kind, name, namespace, json, helm_source, .. } = &document;
+        let may_hold_values = matches!(document.kind.as_str(), "ConfigMap" | "Secret");
+        let is_kept = document.is_crd() || document.group_version().0.contains('.') || may_hold_values;
+        let json = if is_kept { serde_json::to_string(object).ok() } else { None };
+        document.json = json.as_deref().map(PackedJson::new);
+        let Document { place, api_version, kind, name, namespace, helm_source, .. } = &document;
         let optional = [namespace.as_deref(), json.as_deref(), helm_source.as_deref()].into_iter().flatten();
         let texts = optional.chain([&place.file, api_version, kind, name].map(String::as_str));
         self.used.kept_bytes += BYTES_PER_DOCUMENT + texts.map(str::len).sum::<usize>();

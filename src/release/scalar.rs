@@ -31,7 +31,7 @@ pub fn is_plain_string(text: &str) -> bool {
 }
 
 /// None for a string.
-fn plain(text: &str) -> Option<Value> {
+pub fn plain(text: &str) -> Option<Value> {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Some(Value::Null),
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Some(true.into()),

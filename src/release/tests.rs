@@ -19,7 +19,7 @@ fn documents(text: impl AsRef<[u8]>) -> Vec<Document> {
 
 #[track_caller]
 fn values(text: impl AsRef<[u8]>) -> Vec<Value> {
-    documents(text).iter().map(|document| serde_json::from_str(document.json.as_ref().unwrap()).unwrap()).collect()
+    documents(text).iter().map(|document| document.value()).collect()
 }
 
 #[track_caller]
@@ -107,9 +107,9 @@ fn helm_output_tells_sources_and_hooks() {
 }
 
 #[test]
-fn a_secret_is_not_kept() {
-    let secret = &documents("apiVersion: v1\nkind: Secret\nmetadata: {name: s, namespace: ns}\ndata: {a: b}\n")[0];
-    assert_eq!((&*secret.name, secret.namespace.as_deref(), &secret.json), ("s", Some("ns"), &None));
+fn a_workload_is_not_kept() {
+    let pod = &documents("apiVersion: v1\nkind: Pod\nmetadata: {name: s, namespace: ns}\nspec: {a: b}\n")[0];
+    assert_eq!((&*pod.name, pod.namespace.as_deref(), &pod.json), ("s", Some("ns"), &None));
 }
 
 #[test]
@@ -182,7 +182,7 @@ async fn a_folder_means_the_manifests_below_it() {
     }
     std::os::unix::fs::symlink(folder.path(), path("crds/loop")).unwrap();
 
-    let found = read(&[Source::Path(folder.path().into())], &RenderContext::default()).await.unwrap();
+    let found = read(&[Source::Path(folder.path().into())]).await.unwrap();
 
     let files: Vec<_> = found.iter().map(|document| (&*document.place.file, document.is_local_file)).collect();
     assert_eq!(files, [(path("crds/widget.YML").to_str().unwrap(), true)]);
@@ -194,6 +194,17 @@ async fn files_that_are_too_large_together_are_refused_unread() {
     for name in ["a.yaml", "b.yaml"] {
         fs::File::create(folder.path().join(name)).unwrap().set_len(129 << 20).unwrap();
     }
-    let refused = read(&[Source::Path(folder.path().into())], &RenderContext::default()).await;
+    let refused = read(&[Source::Path(folder.path().into())]).await;
     assert!(matches!(refused, Err(InputError::TooLarge(place)) if place.file.ends_with("b.yaml")));
+}
+
+#[test]
+fn a_long_file_is_read_as_a_short_one_is() {
+    let object = format!("---\nkind: A\nmetadata: {{name: a}}\ntext: {}\n", "a".repeat(100_000));
+    let text = format!("---\n# Source: c/crds/all.yaml\nkind: A\n{}", object.repeat(30));
+    let found = documents(&text);
+    assert_eq!((found.len(), found[30].place.line), (31, Some(121)));
+    assert!(found.iter().all(|document| document.helm_source.as_deref() == Some("c/crds/all.yaml")));
+    let error = parse(format!("{text}---\nkind: {{{{ .a }}}}\n").as_bytes(), "a").unwrap_err();
+    assert!(error.to_string().starts_with("a, line 125: this is a Helm template"), "{error}");
 }

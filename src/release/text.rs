@@ -1,16 +1,20 @@
 //! From a file's bytes to its documents.
 
 use std::borrow::Cow;
+use std::io::{BufRead, Read};
 use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8};
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::document::{Document, Place};
 use super::error::InputError;
 use super::limits::{InputUsage, MOST_INPUT_BYTES};
 use super::reader::{self, Fault, LocatedDocuments, Stream, YamlProblem};
 
+/// How much of a file is parsed at once, if its documents are smaller.
+const CHUNK_BYTES: usize = 1 << 20;
 const MARK: &str = "\u{feff}";
 /// Windows starts each file with a byte-order mark, and `cat` leaves those of later files at the start of a line.
 const MARKED_LINE: &str = "\n\u{feff}";
@@ -22,10 +26,25 @@ pub fn parse(bytes: &[u8], file: &str) -> Result<Vec<Document>, InputError> {
     Ok(found.documents)
 }
 
+/// The documents of a YAML file that holds no Kubernetes objects, such as a kustomization. The error quotes no value.
+pub fn values(bytes: &[u8]) -> Result<Vec<Value>, String> {
+    let (_, text) = decode(bytes, "").map_err(|_| "it is not text in UTF-8")?;
+    reader::values(&without_marks(&text)).map_err(|fault| format!("line {}: {}", fault.line, fault.cause))
+}
+
+/// A file of Helm values. It is null if it is empty.
+pub fn map(bytes: &[u8]) -> Result<Value, String> {
+    let mut documents = values(bytes)?.into_iter().filter(|document| !document.is_null());
+    match (documents.next().unwrap_or_default(), documents.next()) {
+        (first @ (Value::Object(_) | Value::Null), None) => Ok(first),
+        _ => Err("it is not one YAML map".to_owned()),
+    }
+}
+
 /// As `parse`, with the range of `text` that each object takes up. In block style, a range goes on to the next token.
 pub fn locate(text: &str, file: &str) -> Result<Vec<(Document, Range<usize>)>, InputError> {
     let mut found = LocatedDocuments::default();
-    append_text(text, file, &mut InputUsage::default(), &mut found)?;
+    append_text(text, file, 0, &mut InputUsage::default(), &mut found)?;
     // Where each mark stood in the text that was parsed without them.
     let marks = text.starts_with(MARK).then_some(0).into_iter();
     let marks = marks.chain(text.match_indices(MARKED_LINE).map(|(at, _)| at + 1));
@@ -38,13 +57,45 @@ pub fn locate(text: &str, file: &str) -> Result<Vec<(Document, Range<usize>)>, I
     Ok(found.documents.into_iter().zip(found.ranges.into_iter().map(restore)).collect())
 }
 
-/// As `parse`, for one of several files that share the limits.
-pub fn append(bytes: &[u8], file: &str, used: &mut InputUsage, found: &mut LocatedDocuments) -> Result<(), InputError> {
-    used.input_bytes += bytes.len();
-    if used.input_bytes > MOST_INPUT_BYTES {
-        return Err(InputError::TooLarge(Place::of_file(file)));
+/// As `parse`, for one of several files that share the limits. A long file is read a few documents at a time.
+pub fn append(
+    mut source: impl BufRead,
+    file: &str,
+    used: &mut InputUsage,
+    found: &mut LocatedDocuments,
+) -> Result<(), InputError> {
+    let (mut chunk, mut lines_above, mut is_first) = (Vec::new(), 0, true);
+    loop {
+        let start = chunk.len();
+        let line = Read::take(&mut source, used.bytes_to_read() as u64).read_until(b'\n', &mut chunk);
+        let length = line.map_err(|error| InputError::unreadable(file, error))?;
+        used.input_bytes += length;
+        if used.input_bytes > MOST_INPUT_BYTES {
+            return Err(InputError::TooLarge(Place::of_file(file)));
+        }
+        // In UTF-16, no line looks like this.
+        if length == 0 || (start >= CHUNK_BYTES && matches!(&chunk[start..], b"---\n" | b"---\r\n")) {
+            let (text, earlier) = (decode(&chunk[..start], file)?.1, found.documents.len());
+            append_text(&text, file, lines_above, used, found)?;
+            if !std::mem::take(&mut is_first) {
+                inherit_crds_source(&mut found.documents[earlier.saturating_sub(1)..]);
+            }
+            if length == 0 {
+                return Ok(());
+            }
+            lines_above += text.matches('\n').count() as u64;
+            chunk.drain(..start);
+        }
     }
-    append_text(&decode(bytes, file)?.1, file, used, found)
+}
+
+/// Helm prints a file from `crds/` under one comment, and a chunk may end in the middle of it.
+fn inherit_crds_source(documents: &mut [Document]) {
+    let Some((last, later)) = documents.split_first_mut() else { return };
+    if last.helm_source.as_ref().is_some_and(|source| source.contains("/crds/")) {
+        let unnamed = later.iter_mut().take_while(|document| document.helm_source.is_none());
+        unnamed.for_each(|document| document.helm_source.clone_from(&last.helm_source));
+    }
 }
 
 /// UTF-8, or UTF-16 with a byte-order mark, as PowerShell writes it. The mark stays in the text.
@@ -62,13 +113,19 @@ pub fn without_marks(text: &str) -> Cow<'_, str> {
 }
 
 /// JSON documents may follow one another with no `---`, as `jq` prints them. Each is a YAML stream of its own.
-fn append_text(text: &str, file: &str, used: &mut InputUsage, found: &mut LocatedDocuments) -> Result<(), InputError> {
+fn append_text(
+    text: &str,
+    file: &str,
+    lines_above: u64,
+    used: &mut InputUsage,
+    found: &mut LocatedDocuments,
+) -> Result<(), InputError> {
     let text = without_marks(text);
-    let (mut rest, mut lines_before) = (&*text, 0);
+    let (mut rest, mut lines_before) = (&*text, lines_above);
     loop {
         let (stream, after) = rest.split_at(end_of_leading_json(rest).unwrap_or(rest.len()));
         let stream = Stream { file, text: stream, lines_before, bytes_before: text.len() - rest.len() };
-        reader::read(stream, used, found).map_err(|fault| explain(fault, file, &text))?;
+        reader::read(stream, used, found).map_err(|fault| explain(fault, file, &text, lines_above))?;
         if after.is_empty() {
             return Ok(());
         }
@@ -88,10 +145,11 @@ fn end_of_leading_json(text: &str) -> Option<usize> {
     Some(objects.byte_offset()).filter(|end| starts_object(&text[*end..]))
 }
 
-fn explain(fault: Fault, file: &str, text: &str) -> InputError {
+fn explain(fault: Fault, file: &str, text: &str, lines_above: u64) -> InputError {
     let place = |line| Place { file: file.to_owned(), line: Some(line) };
-    let has_action = |line: &u64| (1..).zip(text.lines()).any(|(number, text)| number == *line && text.contains("{{"));
-    match (&fault.cause, template_line(text).or(Some(fault.line).filter(has_action))) {
+    let has_action =
+        |line: &u64| (lines_above + 1..).zip(text.lines()).any(|(number, text)| number == *line && text.contains("{{"));
+    match (&fault.cause, template_line(text).map(|line| lines_above + line).or(Some(fault.line).filter(has_action))) {
         (YamlProblem::Syntax(_) | YamlProblem::ComplexKey | YamlProblem::TwoKinds, Some(line)) => {
             InputError::Template(place(line))
         }

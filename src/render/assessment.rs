@@ -69,6 +69,7 @@ impl<'a> Assessment<'a> {
     fn next_step(&self, commands: &Commands) -> Option<Suggestion> {
         let invocation = commands.invocation;
         let former = invocation.former.iter().map(|path| format!("--from {}", shell_word(path)));
+        let former = former.chain(invocation.former_ref.iter().map(|name| format!("--from-ref {}", shell_word(name))));
         let same: Vec<_> = former.chain(invocation.is_installed.then(|| "--installed".to_owned())).collect();
         let is_pending = |finding: &Finding| finding.evidence == Evidence::PendingHelmRelease;
         let codes = |is_wanted: fn(&Finding) -> bool| -> BTreeSet<String> {
@@ -98,7 +99,12 @@ impl<'a> Assessment<'a> {
             commands.check("follow the fix of HelmReleaseStale, then check again", &same)
         } else if !self.unchecked.is_empty() {
             commands.check(&format!("see to {}, then check again", list(&self.unchecked, 10)), &same)
-        } else if !invocation.former.is_empty() {
+        } else if self.crds == 0
+            && self.entries.is_empty()
+            && self.skipped.get(&Code::CrdRemoved) != Some(&&Gap::NoRelease)
+        {
+            return None;
+        } else if invocation.is_offline() {
             commands.check("before the install, check each cluster", &[])
         } else if self.standing().any(Finding::needs_saving) {
             commands.prepare("save the values first", &[])

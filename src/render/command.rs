@@ -49,6 +49,8 @@ pub struct Invocation {
     pub release: Vec<String>,
     /// The paths that stand for the cluster, if there is none.
     pub former: Vec<String>,
+    /// The Git ref that does.
+    pub former_ref: Option<String>,
     pub reads_stdin: bool,
     pub accepted: AcceptedLoss,
     pub store: Option<StoreFlag>,
@@ -63,6 +65,10 @@ pub enum StoreFlag {
 }
 
 impl Invocation {
+    pub fn is_offline(&self) -> bool {
+        !self.former.is_empty() || self.former_ref.is_some()
+    }
+
     pub fn on(&self, context: Option<&str>) -> Self {
         Self { cluster: self.cluster.narrowed(context), ..self.clone() }
     }

@@ -85,7 +85,7 @@ pub struct ByHand<'a> {
 impl<'a> ByHand<'a> {
     pub fn new(invocation: &'a Invocation, checked: &'a Checked) -> Self {
         let crds = checked.facts.crds.iter().map(|crd| (crd.name(), (&crd.now, &crd.provenance))).collect();
-        let marks = checked.facts.removed_crds.iter().flatten().map(|crd| (crd.name.as_str(), &crd.marks)).collect();
+        let marks = checked.facts.removed_crds.found.iter().map(|crd| (crd.name.as_str(), &crd.marks)).collect();
         Self { invocation, crds, marks }
     }
 

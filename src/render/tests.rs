@@ -74,7 +74,7 @@ fn findings_in_every_format() {
     assert_snapshot!("json", serde_json::to_string_pretty(&json::findings(&assessment)).unwrap());
     assert_snapshot!(
         "sarif",
-        serde_json::to_string_pretty(&sarif::findings(&assessment)["runs"][0]["results"][0]).unwrap()
+        serde_json::to_string_pretty(&sarif::findings(&assessment, &AsNamed)["runs"][0]["results"][0]).unwrap()
     );
 }
 
@@ -171,4 +171,16 @@ fn a_fleet_tells_what_is_shared_once() {
     );
 
     assert_snapshot!(table::findings(&assessment));
+}
+
+struct AsNamed;
+
+impl sarif::RepositoryFiles for AsNamed {
+    fn path_of(&self, file: &str) -> Option<String> {
+        Some(file.to_owned())
+    }
+
+    fn fallback(&self) -> Option<String> {
+        None
+    }
 }

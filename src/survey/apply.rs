@@ -27,6 +27,7 @@ pub async fn update(
     document: &Value,
     live: &Value,
 ) -> Result<(), Obstacle> {
+    let options = options.for_origin(crd.origin.as_ref());
     let mut applies = std::mem::take(&mut crd.applies);
     for ApplyFacts { method, installer, refusals } in &mut applies {
         let mut found: BTreeSet<Refusal> = refusals.found.drain(..).collect();
@@ -206,7 +207,8 @@ pub async fn create(
     crd: &mut NewCrd,
     document: &Value,
 ) -> Result<(), Obstacle> {
-    let strictness: &[_] = if options.method == Some(Method::Helm) { &["Warn"] } else { &["Strict", "Warn"] };
+    let is_lenient = options.method == Some(Method::Helm) || crd.origin.deployer.is_some();
+    let strictness: &[_] = if is_lenient { &["Warn"] } else { &["Strict", "Warn"] };
     for validation in strictness {
         let create = request(document, None).query("fieldValidation", validation).send_whole(Verb::POST, document);
         let Err(error) = cluster.send(&create.dry_run(true)).await else { break };

@@ -14,8 +14,8 @@ use crate::check::{
     AdmissionHook, CheckOptions, CrdFacts, Dependents, Fact, Facts, Gap, MetadataFacts, NewCrd, ObjectName, Objects,
     Observation, Partial,
 };
-use crate::model::{Crd, MixedOwnerCheck, MixedOwners, Object, Obstacle};
-use crate::release::{Release, ReleaseCrd};
+use crate::model::{Crd, MixedOwnerCheck, MixedOwners, Object, Obstacle, StoredRelease};
+use crate::release::{PackedJson, Release, ReleaseCrd};
 
 pub async fn from_files(former: &Release, release: &Release, options: &CheckOptions) -> Result<Facts, Obstacle> {
     let live = former.crds.iter().map(|(name, entry)| Ok((name.clone(), as_installed(entry)?)));
@@ -59,7 +59,7 @@ impl FactSource for Files<'_> {
         let (mut metadata, mut unseen) = (MetadataFacts::default(), BTreeSet::new());
         for document in of_kind(self.former, &facts.now) {
             let written_at = document.group_version().1;
-            let mut object = Object::parse(document.json.as_deref().unwrap_or_default().as_bytes()).map_err(|_| {
+            let mut object = Object::parse(document.text().as_bytes()).map_err(|_| {
                 Obstacle::new(Reason::BadInput, format!("{}: the metadata of this object is malformed", document.place))
             })?;
             metadata.add(&object, &facts.next);
@@ -93,12 +93,19 @@ impl FactSource for Files<'_> {
 
     async fn installed_sets(&self) -> Result<Fact<Vec<InstalledSet>>, Obstacle> {
         let Self { former, release, options, live } = self;
+        if live.is_empty() {
+            return Ok(Ok(Vec::new()));
+        }
         let is_dump = live.values().any(|live| !live.crd.uid.is_empty());
         Ok(if is_dump || !membership::is_whole(release, options) {
             membership::by_marks(release, options, live, &Partial::default())
         } else {
             Ok(membership::by_files(former, release, options))
         })
+    }
+
+    async fn helm_releases(&self) -> &[StoredRelease] {
+        &[]
     }
 
     async fn objects_of(&self, crd: &Crd) -> Result<Fact<Objects>, Obstacle> {
@@ -128,5 +135,5 @@ fn as_installed(entry: &ReleaseCrd) -> Result<LiveCrd, Obstacle> {
         metadata.remove("generation");
     }
     let json = crd.to_string();
-    Ok(LiveCrd { json: Some(json.as_str().into()), ..LiveCrd::parse(&json).map_err(unreadable)? })
+    Ok(LiveCrd { json: Some(PackedJson::new(&json)), ..LiveCrd::parse(&json).map_err(unreadable)? })
 }

@@ -10,9 +10,9 @@ use crate::check::compare::change::unreadable;
 use crate::check::compare::live_crds::find_collisions;
 use crate::check::compare::unchanged::is_applied;
 use crate::check::compare::{CrdChange, InstalledSet, LiveCrd, LiveCrds, manifests, membership, refusals};
-use crate::check::{CheckOptions, CrdFacts, Fact, Facts, Gap, Manifest, ManifestFault, NewCrd, Objects};
-use crate::model::{Crd, Definition, MixedOwnerCheck, MixedOwners, Obstacle};
-use crate::release::{Release, ReleaseCrd};
+use crate::check::{CheckOptions, CrdFacts, Fact, Facts, Gap, Manifest, ManifestFault, NewCrd, Objects, Partial};
+use crate::model::{Crd, Definition, MixedOwnerCheck, MixedOwners, Obstacle, StoredRelease};
+use crate::release::{PackedJson, Release, ReleaseCrd};
 
 /// CRDs that are held in memory, parsed, at once.
 const AT_ONCE: usize = 8;
@@ -37,6 +37,9 @@ pub trait FactSource {
 
     async fn installed_sets(&self) -> Result<Fact<Vec<InstalledSet>>, Obstacle>;
 
+    /// Helm's records, as far as the release's HelmReleases need them and they can be read.
+    async fn helm_releases(&self) -> &[StoredRelease];
+
     async fn objects_of(&self, crd: &Crd) -> Result<Fact<Objects>, Obstacle>;
 
     /// The kinds that are served at this `apiVersion`.
@@ -47,7 +50,7 @@ pub trait FactSource {
 pub async fn gather(source: &impl FactSource, release: &Release, options: &CheckOptions) -> Result<Facts, Obstacle> {
     let live = source.crds();
     let known = (release.crds.iter())
-        .filter_map(|(name, entry)| Some(known_crd(source, live.get(name)?.json.as_deref()?, entry, options)));
+        .filter_map(|(name, entry)| Some(known_crd(source, live.get(name)?.json.as_ref()?, entry, options)));
     let crds = stream::iter(known).buffered(AT_ONCE).try_collect().await?;
     let mut facts = Facts::of_crds(crds, options, source.server_time());
 
@@ -58,8 +61,13 @@ pub async fn gather(source: &impl FactSource, release: &Release, options: &Check
 
     let installed = source.installed_sets().await?;
     facts.owners = installed.iter().flatten().filter_map(|set| set.owner.clone()).collect();
-    facts.removed_crds = installed.map(|installed| membership::removed(&installed, release, live));
-    for removed in facts.removed_crds.iter_mut().flatten() {
+    let mut removed = membership::removed_by_deployers(release, live, source.helm_releases().await);
+    let mut others = membership::removed(installed.as_deref().unwrap_or_default(), release, live);
+    others.retain(|crd| removed.iter().all(|known| known.name != crd.name));
+    removed.append(&mut others);
+    facts.removed_crds = Partial { found: removed, gap: installed.err() };
+    (facts.unrendered, facts.oversized) = (release.rendering.unrendered.clone(), release.rendering.oversized.clone());
+    for removed in &mut facts.removed_crds.found {
         let Some(LiveCrd { crd, .. }) = live.get(&removed.name) else { continue };
         removed.objects = source.objects_of(crd).await?;
         // What the release itself creates would go with the CRD too.
@@ -74,11 +82,12 @@ pub async fn gather(source: &impl FactSource, release: &Release, options: &Check
 
 async fn known_crd(
     source: &impl FactSource,
-    json: &str,
+    json: &PackedJson,
     entry: &ReleaseCrd,
     options: &CheckOptions,
 ) -> Result<CrdFacts, Obstacle> {
-    let live: Value = serde_json::from_str(json).map_err(unreadable)?;
+    let json = json.text();
+    let live: Value = serde_json::from_str(&json).map_err(unreadable)?;
     let (crd, document) = (Crd::parse(json.as_bytes()).map_err(unreadable)?, entry.document());
     let is_unchanged = document.as_ref().is_some_and(|document| is_applied(document, &live));
     let mut facts;

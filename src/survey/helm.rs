@@ -7,11 +7,11 @@ use tokio::sync::OnceCell;
 use super::failure::{gap, may_lack_secrets};
 use crate::api::Reason;
 use crate::check::{CheckOptions, CrdFacts, Gap, HelmUse, Partial};
-use crate::cluster::helm::{self, Revision};
+use crate::cluster::helm::{self, HelmRecord, Revision};
 use crate::cluster::{Cluster, kinds};
 use crate::model::install::helm::Driver;
 use crate::model::{ErrorKind, Obstacle, StoredRelease};
-use crate::release::{self, Document, Release, RenderContext};
+use crate::release::{self, DeployedValues, Document, Release, RenderContext};
 
 /// Every Helm release of a cluster. They are costly to read, so that is done once, and only if a fact needs them.
 pub struct HelmReleases<'a> {
@@ -107,7 +107,11 @@ fn summarize(revision: &Revision, groups: &BTreeSet<&str>) -> Result<StoredRelea
         is_pending: false,
         applies_server_side: record.apply_method == "ssa",
         kinds,
-        crds: documents.into_iter().filter(Document::is_crd).filter_map(|crd| Some((crd.name, crd.json?))).collect(),
+        crds: documents
+            .into_iter()
+            .filter(Document::is_crd)
+            .filter_map(|crd| Some((crd.name, crd.json?.text().into())))
+            .collect(),
         location,
     })
 }
@@ -120,14 +124,50 @@ pub async fn render_context(cluster: &Cluster, release: Option<&(String, String)
         api_versions,
         ..RenderContext::default()
     };
-    let Some((namespace, name)) = release else { return Ok(context) };
+    if let Some(release) = release {
+        let record =
+            find_record(cluster, release, None).await?.ok_or_else(|| no_such_release(&release.0, &release.1))?;
+        let chart_defaults = record.chart.map(|chart| chart.values).unwrap_or_default();
+        context.deployed = Some(DeployedValues { given: record.config, chart_defaults });
+    }
+    Ok(context)
+}
+
+/// What `helm rollback` to this revision installs.
+pub async fn revision(cluster: &Cluster, release: &(String, String), number: u32) -> Result<Vec<Document>, Obstacle> {
+    let (namespace, name) = release;
+    let Some(record) = find_record(cluster, release, Some(number)).await? else {
+        let message = format!(
+            "the Helm release {namespace}/{name} has no revision {number}. `helm history` lists those that are stored"
+        );
+        return Err(Obstacle::new(Reason::BadInput, message));
+    };
+    let file = format!("revision {number} of {namespace}/{name}");
+    // The parser's own words could quote a Secret.
+    release::parse(record.manifest.as_bytes(), &file)
+        .map_err(|_| Obstacle::new(Reason::RequestFailed, format!("the manifest of {file} cannot be read")))
+}
+
+/// Whether no Helm release in the cluster is of the release's chart. False if that cannot be told.
+pub async fn is_first_install(cluster: &Cluster, release: &Release) -> bool {
+    let options = CheckOptions::default();
+    let Partial { found, gap } = HelmReleases::new(cluster, release, &options).read().await;
+    gap.is_none() && found.iter().all(|stored| !release.charts.contains(&stored.chart))
+}
+
+/// The revision with this number, or else the one that an upgrade would start from.
+async fn find_record(
+    cluster: &Cluster,
+    (namespace, name): &(String, String),
+    number: Option<u32>,
+) -> Result<Option<HelmRecord>, Obstacle> {
     let mut refusal = None;
     // Its records are in its own namespace, unless Flux keeps them elsewhere.
     for (scope, driver) in
         [Some(namespace.as_str()), None].into_iter().flat_map(|scope| Driver::ALL.map(|driver| (scope, driver)))
     {
         let read = |revision: Revision| (revision.location().name == *name).then(|| revision.record());
-        let found = match helm::releases(cluster, driver, scope, read).await {
+        let found = match helm::revisions(cluster, driver, scope, number, read).await {
             Err(error) if error.kind == ErrorKind::Forbidden => {
                 refusal.get_or_insert(error);
                 continue;
@@ -137,13 +177,11 @@ pub async fn render_context(cluster: &Cluster, release: Option<&(String, String)
         for record in found.into_values().filter_map(|current| current.read) {
             let record = record?;
             if scope.is_some() || record.namespace == *namespace {
-                (context.deployed_values, context.is_upgrade) =
-                    (Some(record.config).filter(|values| !values.is_null()), true);
-                return Ok(context);
+                return Ok(Some(record));
             }
         }
     }
-    Err(refusal.map_or_else(|| no_such_release(namespace, name), Obstacle::from))
+    refusal.map_or(Ok(None), |error| Err(error.into()))
 }
 
 pub fn no_such_release(namespace: &str, name: &str) -> Obstacle {

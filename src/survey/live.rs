@@ -17,8 +17,10 @@ use crate::check::compare::{CrdChange, InstalledSet, LiveCrd, LiveCrds, ObjectCh
 use crate::check::{CheckOptions, CrdFacts, Dependents, Fact, Facts, Gap, NewCrd, Objects, Partial, StorageFix};
 use crate::cluster::{Cluster, Servers, crds, kinds};
 use crate::migrate::{Engine, Options, Reporter, mixed_owners};
-use crate::model::{ApiError, Crd, Definition, MixedOwnerCheck, MixedOwners, Obstacle, Target, validate};
-use crate::release::Release;
+use crate::model::{
+    ApiError, Crd, Definition, MixedOwnerCheck, MixedOwners, Obstacle, StoredRelease, Target, validate,
+};
+use crate::release::{PackedJson, Release};
 
 pub struct ClusterSurvey<'a> {
     cluster: &'a Cluster,
@@ -46,7 +48,7 @@ impl<'a> ClusterSurvey<'a> {
             let mut found = LiveCrd::parse(json)?;
             let Crd { name, group, names, .. } = &found.crd;
             if release.crds.contains_key(name) || kinds.contains(&(group, &names.kind)) {
-                found.json = Some(json.into());
+                found.json = Some(PackedJson::new(json));
             }
             live.insert(name.clone(), found);
             Ok(())
@@ -181,6 +183,11 @@ impl FactSource for ClusterSurvey<'_> {
             return Err(helm::no_such_release(&named.0, &named.1));
         }
         Ok(membership::by_marks(release, options, live, stored))
+    }
+
+    async fn helm_releases(&self) -> &[StoredRelease] {
+        let has_helm = self.release.rendering.deployments.iter().any(|deployment| deployment.deployer.is_helm());
+        if has_helm { &self.helm.all().await.found } else { &[] }
     }
 
     async fn objects_of(&self, crd: &Crd) -> Result<Fact<Objects>, Obstacle> {

@@ -20,7 +20,7 @@ mod serving;
 pub mod testing;
 
 pub use self::files::from_files;
-pub use self::helm::render_context;
+pub use self::helm::{is_first_install, render_context, revision};
 pub use self::live::ClusterSurvey;
 pub use self::one_crd::one_crd;
 pub use self::overview::{Overview, overview};

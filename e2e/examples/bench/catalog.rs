@@ -77,7 +77,7 @@ fn growth(command: &str, runs: &[(usize, Usage)]) -> Vec<Figure> {
         figures.extend([
             figure("time", usage.seconds, "s"),
             figure("CPU", usage.cpu_seconds, "s"),
-            figure("peak RSS", usage.peak_mib, "MiB").target(Target::Under(200.0)),
+            figure("peak RSS", usage.peak_mib, "MiB").target(Target::Under(64.0)),
         ]);
     }
     // 1 if time is linear in their number, and 4 if it is quadratic.

@@ -8,6 +8,7 @@ mod chart;
 mod check;
 mod contenders;
 mod fleet;
+mod gitops;
 mod guard;
 mod memory;
 mod neighbour;
@@ -31,7 +32,7 @@ struct Case {
 }
 
 /// In the order of a run. The last three share a control plane, which `survey` fills step by step.
-const CASES: [Case; 18] = [
+const CASES: [Case; 19] = [
     Case { name: "loopback", title: "etcd on loopback", run: speed::loopback },
     Case { name: "delayed", title: "etcd's replies delayed 10 ms", run: speed::delayed },
     Case { name: "webhook", title: "With a webhook that moves a value", run: speed::webhook },
@@ -45,6 +46,7 @@ const CASES: [Case; 18] = [
     Case { name: "throttled", title: "Under a small priority level", run: neighbour::throttled },
     Case { name: "unchanged", title: "check on a release that changes nothing", run: check::unchanged },
     Case { name: "validation", title: "check on a release that adds rules", run: check::validation },
+    Case { name: "bump", title: "check on a one-line bump in a GitOps repository", run: gitops::bump },
     Case { name: "reapply", title: "A re-apply of unchanged CRDs under the guard", run: guard::reapply },
     Case { name: "refusal", title: "The guard's refusal of a lossy update and of a delete", run: guard::refusal },
     Case { name: "survey", title: "status and check over CRDs of real size", run: catalog::survey },

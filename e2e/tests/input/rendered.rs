@@ -67,7 +67,13 @@ fn helms_error_is_shown_and_a_chart_is_never_taken_for_a_flag() {
         with_helm(check().words("--chart ./chart"), major, &files).run().exits(2).says("give a licence key");
         with_helm(check().arg("--chart=--help"), major, &files).run().exits(2).says("helm could not render it");
     }
-    check().words("--chart ./chart").env("PATH", files.path()).run().exits(2).says("helm is needed");
+    check()
+        .words("--chart ./chart")
+        .env("PATH", files.path())
+        .current_dir(files.path())
+        .run()
+        .exits(2)
+        .says("helm is needed");
 }
 
 #[test]

@@ -120,6 +120,22 @@ impl Story {
                 widgets.api().merge_patch(&widgets.crd().path(), &damaged).ok();
                 return self.check(&widgets.crd());
             }
+            "ReleaseTooLarge" => {
+                let noise = (0..80_000u64).map(|it| format!("{:x}\n", it.wrapping_mul(0x9e37_79b9_7f4a_7c15)));
+                self.write("operator/Chart.yaml", &json!({"apiVersion": "v2", "name": "operator", "version": "2.0.0"}));
+                terminal.folder.write("operator/files/schemas", String::from_iter(noise));
+                return terminal.run("PATH=${HELM%/*} storage-migrator check --chart ./operator");
+            }
+            "NotRendered" => {
+                let set = |version| {
+                    json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet",
+                    "metadata": {"name": "operators", "namespace": "argocd"},
+                    "spec": {"template": {"spec": {"source": {"chart": "operator", "targetRevision": version}}}}})
+                };
+                self.write("old/operators.yaml", &set("1.0.0"));
+                self.write("new/operators.yaml", &set("2.0.0"));
+                return terminal.run("storage-migrator check --from old -f new");
+            }
             _ => panic!("the example of {code} needs a story here"),
         }
         self.check(&release)

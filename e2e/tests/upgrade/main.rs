@@ -5,6 +5,7 @@ mod edits;
 mod fixture;
 mod fleet;
 mod gate;
+mod helm;
 mod invalid;
 mod journey;
 mod loss;

@@ -185,12 +185,6 @@ pub fn shell(kubeconfig: &Kubeconfig, script: &str) -> Output {
     bash.env("KUBECTL", tools::kubernetes("kubectl", None)).env("MIGRATOR", tools::migrator()).run()
 }
 
-/// A `PATH` on which this Helm and kubectl come first.
-pub fn path_with_helm(major: u8) -> std::ffi::OsString {
-    let tools = [tools::helm(major), tools::kubernetes("kubectl", None)].map(|tool| tool.parent().unwrap().to_owned());
-    std::env::join_paths(tools.into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap()))).unwrap()
-}
-
 /// A watch that is open until it is dropped.
 pub fn watch(api: &Api, collection: &str) -> impl Read + use<> {
     wait_for("a watch", || {

@@ -22,7 +22,7 @@ fn installed(major: u8) -> (Fixture, String) {
     (widgets, name)
 }
 
-fn is_deleted(widgets: &Widgets) -> bool {
+pub fn is_deleted(widgets: &Widgets) -> bool {
     let reply = widgets.api().get(&widgets.crd().path());
     reply.code == 404 || reply.json()["metadata"]["deletionTimestamp"].is_string()
 }

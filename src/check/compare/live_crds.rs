@@ -7,6 +7,7 @@ use serde::Deserialize;
 use crate::check::facts::{Collision, CrdFacts, NewCrd};
 use crate::model::crd::Names;
 use crate::model::{Crd, InstallerMarks};
+use crate::release::PackedJson;
 
 pub type LiveCrds = BTreeMap<String, LiveCrd>;
 
@@ -14,7 +15,7 @@ pub struct LiveCrd {
     pub crd: Crd,
     pub marks: InstallerMarks,
     /// Only if the release holds this CRD, or objects of its kind.
-    pub json: Option<Box<str>>,
+    pub json: Option<PackedJson>,
 }
 
 impl LiveCrd {

@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::live_crds::LiveCrds;
 use crate::check::facts::{CrdFacts, Manifest, ManifestFault, NewCrd};
-use crate::model::Crd;
 use crate::model::crd::json::version_schema;
 use crate::model::validate::{self, Validator};
-use crate::release::{ChartPart, Document, Release, ReleaseCrd};
+use crate::model::{Crd, Method};
+use crate::release::{ChartPart, Document, PackedJson, Release, ReleaseCrd};
 
 /// The faulty ones among the objects that a CRD defines, and the objects that none does.
 pub fn against_crds<'a>(
@@ -35,19 +35,25 @@ pub fn against_crds<'a>(
     let mut faulty = Vec::new();
     for ((name, version), (crd, documents)) in groups {
         let (entry, live) = (release.crds.get(name), live.get(name));
-        let definition = match (entry, live.and_then(|live| live.json.as_deref())) {
+        let definition = match (entry, live.and_then(|live| live.json.as_ref())) {
             (Some(entry), _) => entry.outcome(&Value::Null),
-            (None, json) => json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default(),
+            (None, json) => json.map(PackedJson::value).unwrap_or_default(),
         };
         let mut validator = Validator::new(version_schema(&definition, version));
         // Helm looks up every template's kind before it applies the first.
-        let part = entry.and_then(ReleaseCrd::origin).map(|origin| origin.part);
-        let is_in_crds_folder = part == Some(ChartPart::CrdsFolder);
+        let origin = entry.and_then(ReleaseCrd::origin);
+        let (part, deployer) = (origin.map(|origin| origin.part), origin.and_then(|origin| origin.deployer.as_ref()));
+        let is_in_crds_folder = part == Some(ChartPart::CrdsFolder)
+            && origin.is_some_and(|origin| origin.is_skipped(Some(Method::Helm), live.is_some()));
         let comes_too_late = (is_in_crds_folder || part == Some(ChartPart::Template))
+            && deployer.is_none_or(|deployer| deployer.is_helm())
             && crd.serves(version)
             && !live.is_some_and(|live| live.crd.serves(version));
         for document in documents {
-            if comes_too_late && ChartPart::of(document) == ChartPart::Template {
+            if comes_too_late
+                && ChartPart::of(document) == ChartPart::Template
+                && document.deployer.as_ref() == deployer
+            {
                 faulty.push(Manifest::new(
                     document,
                     ManifestFault::DefinedTooLate { crd: name.clone(), is_in_crds_folder },
@@ -67,7 +73,7 @@ fn fault(document: &Document, crd: &Crd, version: &str, validator: &mut Validato
             successor: crd.served().next().map(|version| version.name.clone()),
         });
     };
-    let mut object: Value = serde_json::from_str(document.json.as_deref()?).ok()?;
+    let mut object: Value = document.json.as_ref()?.value();
     let unknown_fields = validator.unknown_fields(&object);
     // An apply of the main resource leaves a status subresource alone.
     if served.has_status
@@ -91,9 +97,14 @@ pub fn of_kind<'a>(release: &'a Release, crd: &'a Crd) -> impl Iterator<Item = &
 
 /// A folder of manifests also holds files for other tools, in the same form.
 pub fn is_for_cluster(document: &Document) -> bool {
+    // OLM reads a bundle's ClusterServiceVersion, and applies what that describes.
     let is_local = document.group_version().0.ends_with(".config.k8s.io")
-        || document.json.as_ref().is_some_and(|json| json.contains(r#""config.kubernetes.io/local-config":"true""#));
-    let has_name =
-        !document.name.is_empty() || document.json.as_ref().is_some_and(|json| json.contains(r#""generateName":"#));
+        || (document.group_version().0, document.kind.as_str()) == ("operators.coreos.com", "ClusterServiceVersion")
+        || document
+            .json
+            .as_ref()
+            .is_some_and(|json| json.text().contains(r#""config.kubernetes.io/local-config":"true""#));
+    let has_name = !document.name.is_empty()
+        || document.json.as_ref().is_some_and(|json| json.text().contains(r#""generateName":"#));
     !document.api_version.is_empty() && !document.kind.is_empty() && has_name && !is_local
 }

@@ -7,7 +7,7 @@ use crate::api::Reason;
 use crate::check::facts::{Fact, Gap, Objects, Partial, RemovedCrd};
 use crate::check::options::CheckOptions;
 use crate::model::{InstallerMarks, Method, Obstacle, ReleaseOwner, StoredRelease};
-use crate::release::{ChartPart, Release, ReleaseCrd};
+use crate::release::{ChartPart, Deployment, Release, ReleaseCrd};
 
 /// The CRDs that one installer counts as the release's. It deletes each one that the next release lacks.
 pub struct InstalledSet {
@@ -42,9 +42,46 @@ pub fn removed(installed: &[InstalledSet], release: &Release, live: &LiveCrds) -
             marks: crd.marks.clone(),
             is_in_crds_folder: part.is_some(),
             objects: Ok(Objects::default()),
+            is_by_deployer: false,
+            place: None,
         }));
     }
     removed
+}
+
+/// The same for what the release's HelmReleases and the like install. Each deletes what it no longer renders.
+pub fn removed_by_deployers(release: &Release, live: &LiveCrds, stored: &[StoredRelease]) -> Vec<RemovedCrd> {
+    let mut removed = Vec::new();
+    for Deployment { deployer, place, crds, former_crds } in &release.rendering.deployments {
+        let owner = &deployer.owner;
+        let installed = former_crds.clone().unwrap_or_else(|| members(owner, true, live, stored));
+        for name in installed.difference(crds).filter(|_| deployer.prunes) {
+            let Some(crd) = live.get(name).filter(|crd| !crd.marks.is_kept_from(owner)) else { continue };
+            let origin = release.crds.get(name).and_then(ReleaseCrd::origin);
+            // Flux and Argo CD spare what another of their own takes over. Helm does not.
+            if origin.is_none() || deployer.is_helm() {
+                removed.push(RemovedCrd {
+                    name: name.clone(),
+                    owner: Some(owner.clone()),
+                    marks: crd.marks.clone(),
+                    is_in_crds_folder: origin.is_some_and(|origin| origin.deployer.as_ref() == Some(deployer)),
+                    objects: Ok(Objects::default()),
+                    is_by_deployer: true,
+                    place: place.clone(),
+                });
+            }
+        }
+    }
+    removed
+}
+
+/// Helm goes by its stored manifest. Where that cannot be read, its annotations tell the same.
+fn members(owner: &ReleaseOwner, prunes: bool, live: &LiveCrds, stored: &[StoredRelease]) -> BTreeSet<String> {
+    let marked = live.iter().filter(|(_, crd)| crd.marks.owners(prunes).contains(owner));
+    match stored.iter().find(|stored| stored.owner() == *owner) {
+        Some(stored) => stored.crds.keys().cloned().collect(),
+        None => marked.map(|(name, _)| name.clone()).collect(),
+    }
 }
 
 /// A CRD is missing from a release only if the input is all of it.
@@ -52,7 +89,7 @@ pub fn is_whole(release: &Release, options: &CheckOptions) -> bool {
     options.prunes || options.is_chart || options.helm_release.is_some() || !release.charts.is_empty()
 }
 
-/// As a cluster tells. Helm goes by its stored manifest. Where that cannot be read, its annotations tell the same.
+/// As a cluster tells.
 pub fn by_marks(
     release: &Release,
     options: &CheckOptions,
@@ -60,11 +97,7 @@ pub fn by_marks(
     stored: &Partial<StoredRelease>,
 ) -> Fact<Vec<InstalledSet>> {
     let set = |owner: ReleaseOwner| {
-        let marked = live.iter().filter(|(_, crd)| crd.marks.owners(options.prunes).contains(&owner));
-        let crds = match stored.found.iter().find(|stored| stored.owner() == owner) {
-            Some(stored) => stored.crds.keys().cloned().collect(),
-            None => marked.map(|(name, _)| name.clone()).collect(),
-        };
+        let crds = members(&owner, options.prunes, live, &stored.found);
         InstalledSet { is_helm: matches!(owner, ReleaseOwner::Helm { .. }), owner: Some(owner), crds }
     };
     Ok(owners(release, options, live, stored)?.into_iter().map(set).collect())
@@ -72,20 +105,16 @@ pub fn by_marks(
 
 /// As the former release tells. Its files carry no installer's marks, but all of them were installed.
 pub fn by_files(former: &Release, release: &Release, options: &CheckOptions) -> Vec<InstalledSet> {
-    let mut sets = Vec::new();
+    let (mut sets, given) = (Vec::new(), || former.given_crds().map(|(name, _)| name));
     if options.prunes {
-        sets.push(InstalledSet { owner: None, is_helm: false, crds: former.crds.keys().cloned().collect() });
+        sets.push(InstalledSet { owner: None, is_helm: false, crds: given().cloned().collect() });
     }
     if !options.prunes || (!release.charts.is_empty() && matches!(options.method, None | Some(Method::Helm))) {
         // With `--prune`, the set above answers for a CRD that is gone altogether.
         let is_helms = |name: &&String| {
             part_of(former, name).is_some_and(is_in_manifest) && (!options.prunes || release.crds.contains_key(*name))
         };
-        sets.push(InstalledSet {
-            owner: None,
-            is_helm: true,
-            crds: former.crds.keys().filter(is_helms).cloned().collect(),
-        });
+        sets.push(InstalledSet { owner: None, is_helm: true, crds: given().filter(is_helms).cloned().collect() });
     }
     sets
 }
@@ -114,7 +143,7 @@ fn owners(
     }
     let is_helm = |owner: &ReleaseOwner| matches!(owner, ReleaseOwner::Helm { .. });
     let mut marked = BTreeSet::new();
-    for (name, entry) in &release.crds {
+    for (name, entry) in release.given_crds() {
         let ReleaseCrd::Document { origin, marks, .. } = entry else { continue };
         // The input's own marks tell only where none of its CRDs is installed. What a chart has in crds/ may be another's.
         let owners = live.get(name).map_or(marks, |live| &live.marks).owners(options.prunes);

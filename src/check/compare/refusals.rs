@@ -18,6 +18,7 @@ const LONGEST_QUOTE: usize = 600;
 
 /// Each method by which the CRD may be installed, with the refusals that can be foreseen. `document` is what it would send.
 pub fn for_update(crd: &CrdFacts, document: Option<&Value>, live: &Value, options: &CheckOptions) -> Vec<ApplyFacts> {
+    let options = options.for_origin(crd.origin.as_ref());
     let apply = |method| {
         let mut installer = crd.provenance.installer(method);
         installer.manager = options.field_manager.clone().unwrap_or(installer.manager);
@@ -43,7 +44,11 @@ pub fn for_update(crd: &CrdFacts, document: Option<&Value>, live: &Value, option
 pub fn for_creation(entry: &ReleaseCrd, options: &CheckOptions) -> Result<Option<NewCrd>, Obstacle> {
     let Some((origin, document)) = entry.origin().cloned().zip(entry.document()) else { return Ok(None) };
     let next = Definition::from_value(&entry.outcome(&Value::Null)).map_err(unreadable)?.crd;
-    let found = Vec::from_iter(foresee(options.method.unwrap_or(Method::Client), &document, &Value::Null));
+    let found = Vec::from_iter(foresee(
+        options.for_origin(Some(&origin)).method.unwrap_or(Method::Client),
+        &document,
+        &Value::Null,
+    ));
     Ok(Some(NewCrd { next, origin, collision: None, creation: Partial { found, gap: None } }))
 }
 

@@ -144,7 +144,7 @@ impl CrdFacts {
 
     /// The method whose refusal is a blocker, if one is known.
     pub fn deciding_method(&self, options: &CheckOptions) -> Option<Method> {
-        options.method.or(self.provenance.last_method())
+        options.for_origin(self.origin.as_ref()).method.or(self.provenance.last_method())
     }
 
     /// Who gets back the fields that an edit of ours takes.

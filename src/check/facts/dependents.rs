@@ -79,7 +79,7 @@ impl AdmissionHook {
 
     pub fn in_documents(documents: &[Document]) -> Vec<Self> {
         let read = |document: &Document| {
-            let object = serde_json::from_str(document.json.as_deref().unwrap_or_default()).unwrap_or_default();
+            let object = document.value();
             Self::all_in(&document.kind, &object, Some(&document.place))
         };
         documents.iter().filter(|document| document.group_version().0 == ADMISSION_GROUP).flat_map(read).collect()

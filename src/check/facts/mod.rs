@@ -24,7 +24,7 @@ pub use self::objects::{
 };
 use super::options::CheckOptions;
 use crate::model::{Crd, InstallerMarks, ReleaseOwner};
-use crate::release::Origin;
+use crate::release::{Origin, Oversized, Place, Unrendered};
 
 pub struct Facts {
     pub options: CheckOptions,
@@ -35,10 +35,12 @@ pub struct Facts {
     pub new_crds: Vec<NewCrd>,
     /// Whose objects the input replaces, if it is a whole release.
     pub owners: BTreeSet<ReleaseOwner>,
-    pub removed_crds: Fact<Vec<RemovedCrd>>,
+    pub removed_crds: Partial<RemovedCrd>,
     /// The release's other objects, where something is amiss.
     pub manifests: Fact<Vec<Manifest>>,
     pub dependents: Dependents,
+    pub unrendered: Vec<Unrendered>,
+    pub oversized: Vec<Oversized>,
 }
 
 impl Facts {
@@ -50,7 +52,9 @@ impl Facts {
             crds,
             new_crds: Vec::new(),
             owners: BTreeSet::new(),
-            removed_crds: Err(Gap::NotAsked),
+            removed_crds: Partial::unknown(Gap::NotAsked),
+            unrendered: Vec::new(),
+            oversized: Vec::new(),
             manifests: Err(Gap::NotAsked),
             dependents: Dependents::unknown(&Gap::NotAsked),
         }
@@ -88,4 +92,8 @@ pub struct RemovedCrd {
     pub marks: InstallerMarks,
     pub is_in_crds_folder: bool,
     pub objects: Fact<Objects>,
+    /// Whether a HelmRelease or the like deletes it, with nobody watching.
+    pub is_by_deployer: bool,
+    /// The line that makes it go.
+    pub place: Option<Place>,
 }

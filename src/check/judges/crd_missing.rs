@@ -12,10 +12,15 @@ pub const JUDGE: Judge =
 fn find(facts: &Facts) -> Vec<Finding> {
     let options = &facts.options;
     let missing = |name: &str, origin: &Origin, lacks: &str, effect: &str| {
-        let skipped = if options.installed { "" } else { ", and `helm upgrade` skips a chart's crds/" };
+        let skipped = match origin.deployer {
+            _ if options.installed => "",
+            Some(_) => ", and Flux skips this chart's crds/",
+            None => ", and `helm upgrade` skips a chart's crds/",
+        };
+        let is_installed = facts.crds.iter().any(|crd| crd.name() == name);
         let message = format!("the cluster lacks {lacks}{skipped}, so {effect}");
         // What the install will bring is not missing.
-        (options.installed || origin.is_skipped(options.method))
+        (options.installed || origin.is_skipped(options.method, is_installed))
             .then(|| JUDGE.finding(Severity::blocker_if(options.installed), name, message, apply(origin)))
     };
     let fails = format!("the operator fails with {NO_MATCHES}");
@@ -47,6 +52,16 @@ fn find(facts: &Facts) -> Vec<Finding> {
 
 /// Applying a whole rendered chart would install the operator behind its installer's back.
 fn apply(origin: &Origin) -> Fix {
+    match &origin.deployer {
+        Some(deployer) if origin.is_skipped(None, true) => {
+            return Fix::by_hand(format!(
+                "set spec.upgrade.crds to CreateReplace in {}, then check again",
+                deployer.name
+            ));
+        }
+        Some(deployer) => return Fix::by_hand(format!("see in the status of {} why it is not applied", deployer.name)),
+        None => {}
+    }
     if origin.can_be_applied_alone {
         let apply = format!("apply --server-side --force-conflicts -f {}", shell_word(&origin.place.file));
         return Fix::run("once nothing blocks it, apply the CRD", FixCommand::Kubectl(apply));

@@ -1,20 +1,19 @@
-use crate::check::{Code, Facts, Finding, Fix, Gap, Judge, JudgeRule, RemovedCrd, Repair, Severity};
+use crate::check::{Code, Facts, Finding, Fix, Gap, Judge, JudgeRule, Partial, RemovedCrd, Repair, Severity};
 
 pub const JUDGE: Judge =
     Judge::new(Code::CrdRemoved, "whether the installer will delete a CRD", JudgeRule::Release(find));
 
 fn find(facts: &Facts) -> Vec<Finding> {
-    match &facts.removed_crds {
-        Ok(removed) => removed.iter().map(finding).collect(),
-        Err(gap) => vec![JUDGE.unchecked("customresourcedefinitions.apiextensions.k8s.io", gap)],
-    }
+    let Partial { found, gap } = &facts.removed_crds;
+    let unchecked = gap.iter().map(|gap| JUDGE.unchecked("customresourcedefinitions.apiextensions.k8s.io", gap));
+    found.iter().map(finding).chain(unchecked).collect()
 }
 
 fn finding(crd: &RemovedCrd) -> Finding {
     let (may_have_objects, with) = match &crd.objects {
         Ok(objects) if objects.count > 0 => (true, format!(" with its {objects}")),
         Ok(_) => (false, ". It has no objects".to_owned()),
-        Err(gap) => (*gap != Gap::NoCluster, " with any objects that it has".to_owned()),
+        Err(gap) => (*gap != Gap::NoCluster || crd.is_by_deployer, " with any objects that it has".to_owned()),
     };
     let what = if crd.is_in_crds_folder { "has moved out of the chart's templates" } else { "has left the release" };
     let installer = crd.owner.as_ref().map_or("its installer".to_owned(), ToString::to_string);
@@ -27,5 +26,6 @@ fn finding(crd: &RemovedCrd) -> Finding {
         Some(_) => Fix::prepare(),
     };
     let finding = JUDGE.finding(Severity::blocker_if(may_have_objects), &crd.name, message, fix);
+    let finding = finding.caused_at(crd.place.as_ref());
     Finding { objects: crd.objects.clone().ok(), ..finding.with_repair(crd.owner.clone().map(Repair::Keep)) }
 }

@@ -12,8 +12,10 @@ mod helm_release_stale;
 mod manifest_invalid;
 mod manifest_uses_dropped_version;
 mod no_common_version;
+mod not_rendered;
 mod objects_invalid;
 mod phrases;
+mod release_too_large;
 mod stale_field_owners;
 mod stale_owner_references;
 mod storage_version_dropped;
@@ -47,6 +49,8 @@ fn judge_of(code: Code) -> Judge {
         Code::AdmissionRuleStale => admission_rule_stale::JUDGE,
         Code::CompetingInstallers => competing_installers::JUDGE,
         Code::UnreadableEdit => unreadable_edit::JUDGE,
+        Code::ReleaseTooLarge => release_too_large::JUDGE,
+        Code::NotRendered => not_rendered::JUDGE,
     }
 }
 
@@ -79,12 +83,26 @@ pub fn judge(facts: Facts) -> Checked {
                     continue;
                 }
             }
-            findings.push(complete(finding, &facts));
+            if !is_about_unapplied_crd(&finding, &facts) {
+                findings.push(complete(finding, &facts));
+            }
         }
     }
     findings.sort_by_cached_key(|finding| (finding.severity, finding.resource.clone(), finding.code));
     findings.dedup();
+    // Files with no CRD hold nothing that a cluster could tell more about.
+    if !facts.has_cluster() && facts.crds.is_empty() && facts.new_crds.is_empty() && findings.is_empty() {
+        skipped.retain(|_, gap| *gap != Gap::NoCluster);
+    }
     Checked { facts, findings, skipped }
+}
+
+/// Flux will not apply a CRD in a chart's `crds/` unless it is told to, so all that can go wrong is its absence.
+fn is_about_unapplied_crd(finding: &Finding, facts: &Facts) -> bool {
+    let origin = facts.crds.iter().find(|crd| crd.name() == finding.resource).and_then(|crd| crd.origin.as_ref());
+    !matches!(finding.code, Code::CrdMissing | Code::CrdRemoved)
+        && !facts.options.installed
+        && origin.is_some_and(|origin| origin.deployer.is_some() && origin.is_skipped(None, true))
 }
 
 impl Checked {
@@ -103,7 +121,11 @@ fn complete(mut finding: Finding, facts: &Facts) -> Finding {
     if finding.locations.is_empty() {
         let changed = facts.crds.iter().find(|crd| crd.name() == finding.resource).and_then(|crd| crd.origin.as_ref());
         let new = || facts.new_crds.iter().find(|crd| crd.next.name == finding.resource).map(|crd| &crd.origin);
-        finding.locations.extend(changed.or_else(new).map(|origin| origin.place.clone()));
+        match changed.or_else(new) {
+            // In a repository of many deployers, nothing else tells where the CRD comes from.
+            Some(origin) if origin.deployer.is_some() => finding = finding.caused_at(Some(&origin.place)),
+            origin => finding.locations.extend(origin.map(|origin| origin.place.clone())),
+        }
     }
     finding.is_ignored = facts.options.ignored.iter().any(|ignore| finding.is_covered_by(ignore));
     finding

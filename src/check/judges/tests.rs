@@ -299,7 +299,7 @@ fn an_unknown_fails_if_it_could_have_been_a_blocker() {
     }
     let cases: [(Tweak, &str, bool); 7] = [
         (|facts| facts.crds[0].objects.prunings[0].seen = Observation::Unknown(denied()), "Unknown DataLoss", true),
-        (|facts| facts.removed_crds = Err(denied()), "Unknown CrdRemoved", true),
+        (|facts| facts.removed_crds = Partial::unknown(denied()), "Unknown CrdRemoved", true),
         (|facts| apply(facts, Method::Server, denied()), "Unknown ApplyRejected", true),
         (|facts| apply(facts, Method::Replace, denied()), "Unknown ApplyRejected", false),
         (|facts| apply(facts, Method::Server, Gap::MayNotDryRun), "", false),
@@ -350,7 +350,7 @@ fn a_look_that_failed_is_never_nothing_found() {
         (|facts| facts.crds[0].objects.prunings[0].seen = Observation::Unknown(denied()), "Unknown DataLoss"),
         (|facts| facts.crds[0].objects.validations[0].seen = Observation::Unknown(denied()), "Unknown ObjectsInvalid"),
         (|facts| facts.crds[0].applies[1].refusals.gap = Some(denied()), "Unknown ApplyRejected"),
-        (|facts| facts.removed_crds = Err(denied()), "Unknown CrdRemoved"),
+        (|facts| facts.removed_crds = Partial::unknown(denied()), "Unknown CrdRemoved"),
         (|facts| facts.dependents.watchers = Partial::unknown(denied()), "Unknown VersionInUse"),
         (|facts| facts.dependents.children = Partial::unknown(denied()), "Unknown StaleOwnerReferences"),
         (|facts| facts.dependents.helm_uses = Partial::unknown(denied()), "Unknown HelmReleaseStale"),

@@ -74,6 +74,8 @@ fn uninstall_hooks(hooks: &mut Option<Vec<Value>>) -> impl Iterator<Item = &mut 
 #[derive(Deserialize)]
 pub struct RecordChart {
     pub metadata: Value,
+    #[serde(default)]
+    pub values: Value,
 }
 
 /// What was read of the revision that an upgrade would start from.
@@ -92,8 +94,19 @@ pub async fn releases<T>(
     namespace: Option<&str>,
     read: impl Fn(Revision) -> T,
 ) -> Result<BTreeMap<HelmReleaseId, CurrentRevision<T>>, ApiError> {
-    let list = Request::get(collection(driver, namespace))
-        .query("labelSelector", "owner=helm,status notin (superseded,uninstalled)");
+    revisions(cluster, driver, namespace, None, read).await
+}
+
+/// The same, or with a `number`, that revision of each release.
+pub async fn revisions<T>(
+    cluster: &Cluster,
+    driver: Driver,
+    namespace: Option<&str>,
+    number: Option<u32>,
+    read: impl Fn(Revision) -> T,
+) -> Result<BTreeMap<HelmReleaseId, CurrentRevision<T>>, ApiError> {
+    let which = number.map_or("status notin (superseded,uninstalled)".to_owned(), |number| format!("version={number}"));
+    let list = Request::get(collection(driver, namespace)).query("labelSelector", format!("owner=helm,{which}"));
     // By release, the last revision that is deployed, and the last that is not.
     let mut last: BTreeMap<HelmReleaseId, [Option<Numbered<T>>; 2]> = BTreeMap::new();
     let mut pager = Pager::new(cluster, None);

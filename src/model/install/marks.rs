@@ -102,10 +102,12 @@ impl InstallerMarks {
     }
 
     fn is_kept_from_flux(&self) -> bool {
-        let is_disabled = |key| {
-            [self.label(key), self.annotation(key)].iter().flatten().any(|value| value.eq_ignore_ascii_case("disabled"))
+        let is = |key, wanted| {
+            [self.label(key), self.annotation(key)].iter().flatten().any(|value| value.eq_ignore_ascii_case(wanted))
         };
-        is_disabled(FLUX_PRUNE) || is_disabled("kustomize.toolkit.fluxcd.io/reconcile")
+        is(FLUX_PRUNE, "disabled")
+            || is("kustomize.toolkit.fluxcd.io/reconcile", "disabled")
+            || is("kustomize.toolkit.fluxcd.io/ssa", "Ignore")
     }
 
     fn is_kept_from_argo(&self) -> bool {

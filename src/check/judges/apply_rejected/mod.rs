@@ -2,7 +2,10 @@ mod refusal;
 
 use std::collections::BTreeMap;
 
-use crate::check::{ApplyFacts, CheckOptions, Code, CrdFacts, Facts, Finding, Fix, Judge, JudgeRule, NewCrd, Refusal};
+use crate::check::{
+    ApplyFacts, CheckOptions, Code, CrdFacts, Facts, Finding, Fix, FixCommand, Judge, JudgeRule, NewCrd, Refusal,
+};
+use crate::model::text::shell_word;
 use crate::model::{Method, ReleaseOwner};
 use crate::release::ChartPart;
 
@@ -23,7 +26,7 @@ fn find(facts: &Facts) -> Vec<Finding> {
 fn creation(crd: &NewCrd, options: &CheckOptions) -> Vec<Finding> {
     let refused = |refusal: &Refusal| {
         let depends_on_method = matches!(refusal, Refusal::AnnotationTooLong | Refusal::UnknownFields { .. });
-        let is_deciding = options.method.is_some() || !depends_on_method;
+        let is_deciding = options.method.is_some() || crd.origin.deployer.is_some() || !depends_on_method;
         refusal::finding(&crd.next.name, Some(&crd.origin), &[], refusal, is_deciding)
     };
     let unchecked = crd.creation.gap.iter().map(|gap| JUDGE.unchecked(&crd.next.name, gap));
@@ -66,10 +69,17 @@ fn stopping(apply: &ApplyFacts) -> impl Iterator<Item = &Refusal> {
 /// Helm refuses a template whose object exists and is not the release's. A CRD that came from `crds/` is nobody's.
 fn foreign_to_helm(crd: &CrdFacts, Facts { options, owners, .. }: &Facts) -> Option<Finding> {
     let origin = crd.origin.as_ref()?;
-    if options.method != Some(Method::Helm) || origin.is_skipped(options.method) || origin.part == ChartPart::Hook {
+    let helm_owner = owners.iter().find(|owner| matches!(owner, ReleaseOwner::Helm { .. }));
+    let is_by_helm = options.method.map_or(options.is_chart && helm_owner.is_some(), |method| method == Method::Helm);
+    let is_template = matches!(origin.part, ChartPart::Template | ChartPart::Unknown);
+    // Flux has Helm take over what exists.
+    if !is_by_helm || !is_template || origin.deployer.is_some() {
         return None;
     }
     let Some((namespace, name)) = crd.provenance.helm_release.clone() else {
+        if let (ChartPart::Template, Some(ReleaseOwner::Helm { namespace, name })) = (origin.part, helm_owner) {
+            return Some(needs_adoption(crd.name(), namespace, name));
+        }
         let came_from_crds_folder = crd.provenance.owners.iter().any(|owner| owner.manager.contains("helm"));
         let is_refused = origin.part == ChartPart::Template || !crd.is_unchanged || !came_from_crds_folder;
         let message = "this Helm release does not own the CRD. In the chart's crds/, `helm upgrade` skips it. Among its \
@@ -84,4 +94,15 @@ fn foreign_to_helm(crd: &CrdFacts, Facts { options, owners, .. }: &Facts) -> Opt
         "leave the CRD out of this release. To move it here, ignore this, and add --take-ownership to `helm upgrade`";
     (options.helm_release.is_some() && !owners.contains(&owner))
         .then(|| JUDGE.blocker(crd.name(), message, Fix::by_hand(advice)))
+}
+
+fn needs_adoption(crd: &str, namespace: &str, name: &str) -> Finding {
+    let message = "the CRD is among the chart's templates, and the Helm release does not own it, as when it came from crds/. \
+                   Helm refuses to adopt it (\"invalid ownership metadata\")";
+    let marks = serde_json::json!({"metadata": {
+        "labels": {"app.kubernetes.io/managed-by": "Helm"},
+        "annotations": {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace},
+    }});
+    let patch = format!("patch crd {} --type merge -p {}", shell_word(crd), shell_word(&marks.to_string()));
+    JUDGE.blocker(crd, message, Fix::run("give the CRD to the release", FixCommand::Kubectl(patch)))
 }

@@ -52,7 +52,7 @@ pub fn rewrite(text: &str, converted: &[(StaleObject, Value)], kind: &str, from:
 }
 
 fn value_of(document: &Document) -> Option<Value> {
-    serde_json::from_str(document.json.as_deref()?).ok()
+    Some(document.json.as_ref()?.value())
 }
 
 /// `text` with every object of this kind moved from one `apiVersion` to another, and nothing else changed. `None` if an

@@ -1,7 +1,6 @@
-//! Renders a chart or a kustomization with the user's own `helm` or `kubectl`. No shell is involved.
+//! Runs the user's own `helm`, `kubectl` or `git`. No shell is involved.
 
 use std::io::{self, Read, Write};
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread;
 
@@ -9,30 +8,7 @@ use serde_json::{Value, json};
 
 use crate::model::text;
 
-/// What `helm template` calls a release that is given no name.
-const UNNAMED_RELEASE: &str = "release-name";
 const MOST_ERROR_BYTES: usize = 4000;
-
-#[derive(Clone, Debug, Default)]
-pub struct Chart {
-    /// As Helm takes it: a folder, an archive, `repo/name` or a URL.
-    pub chart: String,
-    pub values: Vec<String>,
-    pub set: Vec<String>,
-    pub version: Option<String>,
-    /// The namespace and the name.
-    pub release: Option<(String, String)>,
-}
-
-/// What Helm would learn from the cluster. It has no `Debug`, since deployed values hold passwords.
-#[derive(Default)]
-pub struct RenderContext {
-    pub kube_version: Option<String>,
-    pub api_versions: Vec<String>,
-    /// The user's `--values` and `--set` are laid over these.
-    pub deployed_values: Option<Value>,
-    pub is_upgrade: bool,
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum RenderError {
@@ -44,47 +20,12 @@ pub enum RenderError {
     Failed { program: String, said: String },
     #[error("--values - cannot be used with --release, whose deployed values reach helm on its stdin. Give a file")]
     StdinIsTaken,
+    #[error("the chart cannot be read: {0}")]
+    Chart(io::Error),
 }
 
-/// At most `most` bytes of the chart's manifests.
-pub async fn chart(chart: &Chart, context: &RenderContext, most: usize) -> Result<Vec<u8>, RenderError> {
-    let deployed = deployed_values(context);
-    if deployed.is_some() && chart.values.iter().any(|files| files.split(',').any(|file| file.trim() == "-")) {
-        return Err(RenderError::StdinIsTaken);
-    }
-    let mut helm = Command::new("helm");
-    helm.args(helm_arguments(chart, context));
-    run(helm, deployed.cloned(), most).await
-}
-
-pub async fn kustomization(folder: &Path, most: usize) -> Result<Vec<u8>, RenderError> {
-    let mut kubectl = Command::new("kubectl");
-    kubectl.args(["kustomize", "--"]).arg(folder);
-    run(kubectl, None, most).await
-}
-
-fn deployed_values(context: &RenderContext) -> Option<&Value> {
-    context.deployed_values.as_ref().filter(|values| !values.is_null())
-}
-
-/// Each value is joined to its flag, and the names come after `--`, so that none can be taken for a flag.
-fn helm_arguments(chart: &Chart, context: &RenderContext) -> Vec<String> {
-    let mut arguments = ["template", "--include-crds", "--skip-tests"].map(str::to_owned).to_vec();
-    arguments.extend(context.is_upgrade.then(|| "--is-upgrade".to_owned()));
-    arguments.extend(context.kube_version.iter().map(|version| format!("--kube-version={version}")));
-    arguments.extend(context.api_versions.iter().map(|version| format!("--api-versions={version}")));
-    arguments.extend(deployed_values(context).map(|_| "--values=-".to_owned()));
-    arguments.extend(chart.values.iter().map(|file| format!("--values={file}")));
-    arguments.extend(chart.set.iter().map(|setting| format!("--set={setting}")));
-    arguments.extend(chart.version.iter().map(|version| format!("--version={version}")));
-    arguments.extend(chart.release.iter().map(|(namespace, _)| format!("--namespace={namespace}")));
-    let name = chart.release.as_ref().map_or(UNNAMED_RELEASE, |(_, name)| name);
-    arguments.extend(["--", name, &chart.chart].map(str::to_owned));
-    arguments
-}
-
-/// `values` go through a pipe, so that they are neither on a command line nor on disk.
-async fn run(command: Command, values: Option<Value>, most: usize) -> Result<Vec<u8>, RenderError> {
+/// At most `most` bytes of what it prints. `values` go to its stdin, and are kept out of its error.
+pub async fn run(command: Command, values: Option<Value>, most: usize) -> Result<Vec<u8>, RenderError> {
     let program = command.get_program().to_string_lossy().into_owned();
     let input = values.as_ref().map(Value::to_string);
     let ending = tokio::task::spawn_blocking(move || capture(command, input, most)).await;
@@ -154,30 +95,6 @@ fn strings(value: &Value) -> Vec<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn no_argument_is_taken_for_a_flag_and_no_deployed_value_is_among_them() {
-        let flag = || "--post-renderer=x".to_owned();
-        let chart = Chart {
-            chart: flag(),
-            values: vec![flag()],
-            set: vec![flag()],
-            version: Some(flag()),
-            release: Some((flag(), "-n".to_owned())),
-        };
-        let context = RenderContext {
-            kube_version: Some("v1.34.3".to_owned()),
-            api_versions: vec!["a.io/v1".to_owned()],
-            deployed_values: Some(json!({"password": "hunter2"})),
-            is_upgrade: true,
-        };
-        assert_eq!(
-            helm_arguments(&chart, &context).join(" "),
-            "template --include-crds --skip-tests --is-upgrade --kube-version=v1.34.3 --api-versions=a.io/v1 \
-             --values=- --values=--post-renderer=x --set=--post-renderer=x --version=--post-renderer=x \
-             --namespace=--post-renderer=x -- -n --post-renderer=x"
-        );
-    }
 
     #[test]
     fn an_error_is_quoted_without_warnings_or_deployed_values() {

@@ -1,0 +1,116 @@
+//! The files on one side of a change, and whether a source's URL means them.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+
+use super::recipe::{items, text};
+use crate::release::chart::files::ChartFiles;
+use crate::release::source::read_file;
+use crate::release::tree::Tree;
+
+#[derive(Clone, Default)]
+pub struct Repository {
+    /// `None` for a cluster, stdin or a URL.
+    pub tree: Option<Tree>,
+    /// Of the working tree, on both sides.
+    pub remotes: Vec<String>,
+}
+
+impl Repository {
+    /// With no remote to compare with, a repository that has the path is taken to be the one.
+    pub fn is_at(&self, url: Option<&str>, path: &str) -> bool {
+        if self.remotes.is_empty() {
+            return self.tree.is_none() || self.resolve(Path::new(""), path).is_ok() || path.contains("..");
+        }
+        url.is_some_and(|url| self.remotes.iter().any(|remote| address(remote) == address(url)))
+    }
+
+    pub fn tree(&self) -> Result<&Tree, String> {
+        self.tree.as_ref().ok_or_else(|| "it names a path, and the input is no folder of a repository".to_owned())
+    }
+
+    /// Both `folder` and the result start from the root.
+    pub fn resolve(&self, folder: &Path, path: &str) -> Result<PathBuf, String> {
+        let tree = self.tree()?;
+        Ok(tree.relative(&tree.resolve(folder, path).map_err(|error| error.to_string())?).to_owned())
+    }
+
+    pub fn has(&self, path: &Path) -> bool {
+        self.tree.as_ref().is_some_and(|tree| tree.root.join(path).exists())
+    }
+
+    pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        let tree = self.tree.as_ref()?;
+        read_file(Some(&tree.root.join(path)).filter(|file| tree.holds(file))?).ok()
+    }
+
+    /// The files at `path`, hidden ones aside, and a hash of their names and contents.
+    pub fn digest(&self, path: &Path) -> (Vec<PathBuf>, Vec<u8>) {
+        let (mut files, mut hash) = (Vec::new(), Sha256::new());
+        let Some(tree) = &self.tree else { return Default::default() };
+        let walk = WalkDir::new(tree.root.join(path)).sort_by_file_name().into_iter();
+        let shown =
+            walk.filter_entry(|entry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b"."));
+        for entry in shown.flatten().filter(|entry| !entry.file_type().is_dir()) {
+            let file = tree.relative(entry.path());
+            hash.update(file.as_os_str().as_encoded_bytes());
+            hash.update(self.read(file).unwrap_or_default());
+            files.push(file.to_owned());
+        }
+        (files, hash.finalize().to_vec())
+    }
+
+    /// A chart, and then the charts that it depends on by `file://`.
+    pub fn chart(&self, folder: &Path) -> Result<Vec<(PathBuf, ChartFiles)>, String> {
+        let (tree, mut folders, mut charts) = (self.tree()?, vec![folder.to_owned()], Vec::new());
+        while let Some(folder) = folders.get(charts.len()).cloned() {
+            let files = ChartFiles::read(&tree.root.join(&folder), Some(tree))
+                .map_err(|error| format!("the chart {} cannot be read: {error}", folder.display()))?;
+            for path in dependencies(&files).iter().filter_map(|it| text(&it["repository"])?.strip_prefix("file://")) {
+                if path.starts_with('/') {
+                    return Err(format!("the path {path:?} leaves the repository"));
+                }
+                let dependency = self.resolve(&folder, path)?;
+                folders.extend((!folders.contains(&dependency)).then_some(dependency));
+            }
+            charts.push((folder, files));
+        }
+        Ok(charts)
+    }
+}
+
+pub fn dependencies(chart: &ChartFiles) -> Vec<Value> {
+    let files = ["Chart.yaml", "requirements.yaml"].into_iter().filter_map(|name| chart.yaml(name)?.ok());
+    files.flat_map(|file| items(&file["dependencies"]).to_vec()).collect()
+}
+
+/// The host and the path, which are the same over HTTPS and SSH.
+fn address(url: &str) -> String {
+    let (has_scheme, rest) = url.split_once("://").map_or((false, url), |(_, rest)| (true, rest));
+    let (authority, path) = rest.split_once(if has_scheme { '/' } else { ':' }).unwrap_or((rest, ""));
+    let host = authority.rsplit('@').next().and_then(|host| host.split(':').next()).unwrap_or_default();
+    format!("{host}/{}", path.trim_matches('/').trim_end_matches(".git")).to_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_names_the_repository_however_it_is_reached() {
+        let repository = Repository { tree: None, remotes: vec!["git@example.com:Team/fleet.git".to_owned()] };
+        let cases = [
+            ("https://example.com/team/fleet", true),
+            ("ssh://git@example.com:22/team/fleet.git/", true),
+            ("https://user:token@example.com/team/fleet.git", true),
+            ("https://example.com/team/fleet-apps", false),
+            ("https://example.org/team/fleet", false),
+        ];
+        for (url, expected) in cases {
+            assert_eq!(repository.is_at(Some(url), "apps"), expected, "{url}");
+        }
+    }
+}
