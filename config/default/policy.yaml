@@ -32,7 +32,7 @@ spec:
     - expression: >-
         !variables.isStatus || variables.groups.exists(group, group == "*" || group == oldObject.spec.group)
         || [oldObject.spec.group].all(group, (group in ["autoscaling.k8s.io","gateway.networking.k8s.io","groupsnapshot.storage.k8s.io","inference.networking.k8s.io","objectstorage.k8s.io","policy.networking.k8s.io","populator.storage.k8s.io","snapshot.storage.k8s.io"]
-        || (group.contains(".") && !group.matches("(^|[.])(k8s|kubernetes)[.]io$"))))
+        || (group.contains(".") && !group.matches("(^|[.])(k8s|kubernetes|storage-migrator)[.]io$"))))
       reason: Forbidden
       message: storage-migrator may trim only CRDs in its own groups; add this one's to the chart value apiGroups
 ---

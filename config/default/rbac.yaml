@@ -132,7 +132,7 @@ spec:
         && rule.verbs.all(verb, verb in ["get", "list", "patch"])
         && rule.resources.all(resource, !resource.contains("*"))
         && rule.apiGroups.all(group, (group in ["autoscaling.k8s.io","gateway.networking.k8s.io","groupsnapshot.storage.k8s.io","inference.networking.k8s.io","objectstorage.k8s.io","policy.networking.k8s.io","populator.storage.k8s.io","snapshot.storage.k8s.io"]
-        || (group.contains(".") && !group.matches("(^|[.])(k8s|kubernetes)[.]io$")))))
+        || (group.contains(".") && !group.matches("(^|[.])(k8s|kubernetes|storage-migrator)[.]io$")))))
       reason: Forbidden
       message: storage-migrator may give itself only get, list and patch, on named resources of custom API groups
 ---

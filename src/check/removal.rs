@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{CheckOptions, Code, CrdFacts, Dependents, Evidence, Facts, Finding, Partial, judge};
+use super::{CheckOptions, Code, CrdFacts, Dependents, Evidence, Facts, Finding, Gap, Partial, judge};
 use crate::api::{PRODUCT, Reason, VersionStatus};
 use crate::model::text::shell_word;
 use crate::model::{Crd, Obstacle};
@@ -60,14 +60,24 @@ impl Removal {
             let advice = if finding.repair.is_some() { &repair } else { &finding.fix.advice };
             Some(Obstacle::new(reason, format!("{}. To let it go, {advice}", finding.message)))
         };
+        let has_one_watch = !is_watched && all.watchers.found.iter().any(|it| is_ours(&it.crd, &it.version));
         let gaps = [
             (all.helm_uses.gap.is_some(), "Helm's stored releases"),
             (all.children.gap.is_some(), "the ownerReferences of objects that cannot be listed"),
             (all.admission.gap.is_some(), "admission rules"),
             (all.watchers.gap.is_some() && crd.serves(version), "open watches"),
+            (has_one_watch, "one cluster-wide watch, which may be the garbage collector's"),
         ];
         let unchecked = gaps.into_iter().filter(|(is_gap, _)| *is_gap).map(|(_, what)| what).collect();
-        Self { holds: judge(facts).findings.iter().filter_map(hold).collect(), unchecked }
+        // Missing rights are a choice. Any other failure may hide a dependent, and can be mended.
+        let failed = [&all.children.gap, &all.helm_uses.gap].into_iter().filter_map(|gap| match gap {
+            Some(Gap::Failed(cause)) if cause.reason != Reason::Forbidden => Some(Obstacle::new(
+                Reason::RequestFailed,
+                format!("what else needs {version} is not known, as {}. Remove that cause", cause.message),
+            )),
+            _ => None,
+        });
+        Self { holds: judge(facts).findings.iter().filter_map(hold).chain(failed).collect(), unchecked }
     }
 
     pub fn not_looked_at(&self) -> Option<String> {
@@ -99,7 +109,7 @@ fn only<T: Clone>(all: &Partial<T>, is_wanted: impl Fn(&T) -> bool) -> Partial<T
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::check::{Children, Gap, Watchers};
+    use crate::check::{Children, Watchers};
     use crate::model::Definition;
     use crate::model::server::watches::Watches;
     use crate::survey::testing::{NOW, widgets};
@@ -126,6 +136,18 @@ mod tests {
             Vec::from_iter(v1.holds.iter().map(|hold| hold.reason)),
             [Reason::VersionInUse, Reason::StaleOwnerReferences]
         );
-        assert_eq!(v2, Removal { holds: Vec::new(), unchecked: vec!["Helm's stored releases"] });
+        let unchecked = vec!["Helm's stored releases", "one cluster-wide watch, which may be the garbage collector's"];
+        assert_eq!(v2, Removal { holds: Vec::new(), unchecked });
+    }
+
+    #[test]
+    fn a_look_that_failed_holds_it_unless_rights_are_missing() {
+        let crd = Definition::from_value(&widgets("v1 v2*").storing("v2").0).unwrap().crd;
+        for (reason, is_removable) in [(Reason::RequestFailed, false), (Reason::Forbidden, true)] {
+            let children = Partial::unknown(Gap::Failed(Obstacle::new(reason, "gadgets cannot be listed")));
+            let all = Dependents { children, ..Dependents::default() };
+            let status = Removal::by_dependents(&crd, "v1", &all, NOW.parse().unwrap()).status("v1");
+            assert_eq!((status.removable, status.message.contains("gadgets")), (is_removable, !is_removable));
+        }
     }
 }

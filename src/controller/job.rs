@@ -97,6 +97,7 @@ impl Worker {
         loop {
             let (migration, busy) = self.attempt().await;
             let (revision, mut removals) = (migration.crd.clone(), Removals::new());
+            let mut pass_ended = Instant::now();
             if migration.report.phase == Phase::Current {
                 self.options.force = false;
                 if let Some(revision) = &revision
@@ -105,12 +106,13 @@ impl Worker {
                     self.wait_for_watch(revision).await;
                     let has_written = migration.report.objects.migrated > 0;
                     self.context.versions.after_pass(&self.name, has_written);
+                    pass_ended = Instant::now();
                     if migration.report_for(&self.options.retire).phase == Phase::Current {
                         removals = self.removals(is_recheck && earlier == 0 && !has_written, earlier).await;
                     }
                 }
             }
-            let outcome = JobOutcome { migration, removals };
+            let outcome = JobOutcome { migration, pass_ended, removals };
             let (retire, stale) = (&self.options.retire, &outcome.migration.stale);
             let report = outcome.report_for(retire);
             log(&report);

@@ -33,8 +33,7 @@ impl PendingRepair {
     pub fn mark_undone(&self, entry: &mut ResourceStatus) {
         if entry.report.phase == Phase::Current {
             let message = format!(
-                "{}. A repair did not last, so the next one waits. Move those clients to the storage version, and let admission \
-                 allow an update",
+                "{}. A repair did not last, so the next one waits. Move those clients to the storage version",
                 self.description
             );
             entry.report.enter(Phase::Blocked, Reason::StaleOwners, message);
@@ -62,6 +61,11 @@ impl MixedRepair {
         self.pending.get_or_insert_with(first_seen).description = description;
     }
 
+    /// Whether a clean scan that began at `started` proves nothing, as it follows a repair of a kind that did not last.
+    pub fn is_unproven(&self, started: Instant, period: Duration) -> bool {
+        self.repairs > 1 && self.last_repair.is_some_and(|last| started < last + period)
+    }
+
     /// Takes in that a pass has relabelled what it could.
     pub fn repaired(&mut self, now: Instant) {
         if self.pending.take().is_some() {
@@ -86,6 +90,8 @@ mod tests {
             repair.repaired(at(due + 1));
             repair.observe(Some("helm".into()), at(due), at(due + 2), period);
             assert_eq!(repair.pending, None, "a scan that began before the repair");
+            let is_unproven = |after: u64| repair.is_unproven(at(due + after), period);
+            assert_eq!([is_unproven(2), is_unproven(11)], [seen > 0, false]);
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use tokio::time::Instant;
+
 use crate::api::{Phase, Reason, Report};
 use crate::check::removal::Removal;
 use crate::migrate::MigrationOutcome;
@@ -9,6 +11,7 @@ use crate::survey::Removals;
 
 pub struct JobOutcome {
     pub migration: MigrationOutcome,
+    pub pass_ended: Instant,
     pub removals: Removals,
 }
 

@@ -131,6 +131,8 @@ impl<'a> Scheduler<'a> {
                     if let Some(repair) = self.repairs.get(resource).filter(|repair| repair.due > self.now)
                         && may_work
                         && !dry_run
+                        // A gate answers for its own versions, and each of its rechecks repairs.
+                        && request.retire().is_empty()
                     {
                         repair.mark_undone(&mut entry);
                     }

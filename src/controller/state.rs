@@ -27,13 +27,15 @@ struct Done {
     report: Report,
     /// `None` if it was before this process led.
     at: Option<Instant>,
+    /// When its pass ended. A sweep may have followed.
+    pass_ended: Option<Instant>,
     /// The result is shown while it is checked again, until something is found.
     is_being_rechecked: bool,
 }
 
 impl Done {
     fn earlier(generation: i64, crd: Option<CrdRevision>, report: Report) -> Self {
-        Self { generation, crd, report, at: None, is_being_rechecked: false }
+        Self { generation, crd, report, at: None, pass_ended: None, is_being_rechecked: false }
     }
 }
 
@@ -96,9 +98,9 @@ impl ResourceState {
         later
     }
 
-    /// Opens finished work again, unless it was finished after this time.
+    /// Opens finished work again, unless its pass ended after this time.
     pub fn reopen_if_older(&mut self, time: Instant) {
-        self.done.take_if(|done| done.at.is_none_or(|at| at < time));
+        self.done.take_if(|done| done.pass_ended.is_none_or(|ended| ended < time));
     }
 
     pub fn is_being_rechecked(&self) -> bool {
@@ -149,7 +151,7 @@ impl ResourceState {
             self.run_id = request.object.spec.run_id.clone().or(self.run_id.take());
         }
         let report = outcome.report_for(&request.retire());
-        let outcome = &outcome.migration;
+        let (pass_ended, outcome) = (Some(outcome.pass_ended), &outcome.migration);
         // A recheck that finds nothing leaves the status as it is, with the counts of the pass that did the work.
         let confirmed = self.done.take().filter(|done| done.crd == outcome.crd && !has_found_work(&report));
         self.done = is_final(&report).then(|| Done {
@@ -157,6 +159,7 @@ impl ResourceState {
             crd: outcome.crd.clone(),
             report: confirmed.map_or_else(|| report.clone(), |done| done.report),
             at: Some(Instant::now()),
+            pass_ended,
             is_being_rechecked: false,
         });
         report

@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::Context;
 use super::mixed_repair::{MixedRepair, PendingRepair};
 use super::scope::{self, Scope};
+use crate::api::Reason;
 use crate::check::removal::Removal;
 use crate::cluster::{Cluster, Crds};
 use crate::migrate::owner_usage;
@@ -59,7 +60,7 @@ impl Tracked {
     /// `None` until a sweep has seen the CRD as it is.
     fn removal(&self, crd: &Crd, version: &str, scope: &Scope) -> Option<Removal> {
         let out_of_scope = || (!scope.reaches(&crd.group)).then(|| Removal::held_by(scope::out_of_scope(&crd.group)));
-        Removal::of_stored(crd, version).or_else(out_of_scope).or_else(|| self.answer(crd)?.get(version).cloned())
+        out_of_scope().or_else(|| Removal::of_stored(crd, version)).or_else(|| self.answer(crd)?.get(version).cloned())
     }
 
     pub fn pending_repairs(&self) -> BTreeMap<String, PendingRepair> {
@@ -172,18 +173,28 @@ async fn sweep(context: &Context, cluster: &Cluster) -> Result<(), Obstacle> {
     let removals = survey.run(&Vec::from_iter(crds.iter().map(Arc::as_ref).zip(&usages))).await?;
     context.versions.tracked.send_modify(|tracked| {
         tracked.started = Some(started);
-        tracked.answers =
-            crds.into_iter().zip(removals).map(|(crd, removals)| (crd.name.clone(), (crd, removals))).collect();
+        let answer = |(crd, mut removals): (Arc<Crd>, Removals)| {
+            if tracked.repairs.get(&crd.name).is_some_and(|repair| repair.is_unproven(started, period(context))) {
+                let by_owners = |removal: &Removal| removal.holds.iter().any(|hold| hold.reason == Reason::StaleOwners);
+                removals.extend(tracked.answer(&crd).cloned().into_iter().flatten().filter(|(_, it)| by_owners(it)));
+            }
+            (crd.name.clone(), (crd, removals))
+        };
+        tracked.answers = crds.into_iter().zip(removals).map(answer).collect();
         tracked.repairs.retain(|name, repair| tracked.answers.contains_key(name) && *repair != MixedRepair::default());
     });
     Ok(())
+}
+
+fn period(context: &Context) -> Duration {
+    context.recheck.unwrap_or(DEFAULT_PERIOD)
 }
 
 fn note_mixed_owners(context: &Context, name: &str, found: Option<String>, started: Instant) {
     context.versions.tracked.send_if_modified(|tracked| {
         let repair = tracked.repairs.entry(name.to_owned()).or_default();
         let before = repair.pending.clone();
-        repair.observe(found, started, Instant::now(), context.recheck.unwrap_or(DEFAULT_PERIOD));
+        repair.observe(found, started, Instant::now(), period(context));
         if let (None, Some(pending)) = (&before, &repair.pending) {
             tracing::warn!(resource = name, "{}", printable(&pending.description));
         }

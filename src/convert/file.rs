@@ -174,7 +174,7 @@ impl Converter {
 fn record(document: &mut Document, converted: &Value) -> ConvertedObject {
     let from = document.group_version().1.to_owned();
     document.api_version = converted["apiVersion"].as_str().unwrap_or_default().to_owned();
-    document.json = Some(release::PackedJson::of(&converted));
+    document.json = Some(release::PackedJson::of(converted));
     let (kind, name, to) = (document.kind.clone(), document.name.clone(), document.group_version().1.to_owned());
     ConvertedObject { line: document.place.line, kind, name, from, to }
 }

@@ -12,10 +12,12 @@ const CUSTOM_UNDER_K8S_IO: [&str; 8] = [
     "snapshot.storage.k8s.io",
 ];
 
-/// Whether the group cannot be one of Kubernetes' own, now or in a later release.
+/// Whether the group cannot be one of Kubernetes' own, now or in a later release. Ours is left out too, or the controller's
+/// account could accept a loss in someone's request.
 pub fn is_custom(group: &str) -> bool {
     let is_under = |domain| group.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
-    CUSTOM_UNDER_K8S_IO.contains(&group) || (group.contains('.') && !is_under("k8s.io") && !is_under("kubernetes.io"))
+    CUSTOM_UNDER_K8S_IO.contains(&group)
+        || (group.contains('.') && !["k8s.io", "kubernetes.io", "storage-migrator.io"].into_iter().any(is_under))
 }
 
 #[cfg(test)]
@@ -27,7 +29,8 @@ mod tests {
         for group in ["example.com", "cluster.x-k8s.io", "gateway.networking.k8s.io", "k8s.io.example.com"] {
             assert!(is_custom(group), "{group}");
         }
-        for group in ["", "apps", "*", "k8s.io", "rbac.authorization.k8s.io", "a.kubernetes.io"] {
+        for group in ["", "apps", "*", "k8s.io", "rbac.authorization.k8s.io", "a.kubernetes.io", "storage-migrator.io"]
+        {
             assert!(!is_custom(group), "{group}");
         }
     }

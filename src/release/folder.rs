@@ -41,7 +41,8 @@ pub fn list(path: &Path, within: Option<&Tree>, sets_aside: impl Fn(&Path) -> bo
             }
         };
         let (path, is_folder) = (entry.path(), entry.file_type().is_dir());
-        if !is_folder && !(entry.file_type().is_file() && is_manifest(path)) {
+        let is_wanted = is_folder || (entry.file_type().is_file() && is_manifest(path));
+        if !is_wanted {
             continue;
         }
         if entry.path_is_symlink() && within.is_some_and(|tree| !tree.holds(path)) {

@@ -3,6 +3,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
 
@@ -17,6 +18,8 @@ use crate::model::{BuiltIn, Crd, ErrorKind, Object, Obstacle, text};
 
 /// Resources that are listed at once.
 const AT_ONCE: usize = 8;
+/// For one page through a conversion webhook, which may hang on any one object.
+const WEBHOOK_PATIENCE: Duration = Duration::from_secs(15);
 
 /// Where children are looked for.
 pub struct Reach<'a> {
@@ -67,11 +70,11 @@ pub async fn survey(
                 }
             }
         };
-        let (name, endpoints) = (resource.name(), [Endpoint::built_in(cluster, resource).metadata()]);
-        let webhook_hangs = async {
-            let crd = live.iter().find(|crd| crd.name == name)?;
-            Some(sample::webhook_hangs(cluster, crd, &resource.version).await)
-        };
+        let name = resource.name();
+        let crd = live.iter().find(|crd| crd.name == name && sample::may_convert(crd, &resource.version));
+        let cluster = &cluster.impatient(crd.map_or(Duration::MAX, |_| WEBHOOK_PATIENCE));
+        let endpoints = [Endpoint::built_in(cluster, resource).metadata()];
+        let webhook_hangs = async { Some(sample::webhook_hangs(cluster, crd?, &resource.version).await) };
         let scanned = tokio::select! {
             scanned = each_object(cluster, &endpoints, visit) => scanned,
             Some(error) = webhook_hangs => Err(error),
@@ -86,13 +89,15 @@ pub async fn survey(
     let (skipped, failures): (Vec<_>, Vec<_>) = errors.into_iter().partition(|(name, error)| {
         matches!(name.as_str(), "secrets" | "configmaps") && may_lack_secrets(error, &facts.options)
     });
+    let is_refused = all.unreadable.is_empty() && failures.iter().all(|(_, error)| error.kind == ErrorKind::Forbidden);
+    let reason = if is_refused { Reason::Forbidden } else { Reason::RequestFailed };
     let failures = failures.into_iter().map(|(name, error)| (name, error.without_values(None)));
     let silent = all.unreadable.into_iter().map(|group| (format!("the API {group}"), "it does not answer".to_owned()));
     let failures: Vec<_> = failures.chain(silent).collect();
 
     let gap = failures.first().map(|(_, said)| {
         let resources = text::list(failures.iter().map(|(name, _)| name), 5);
-        Gap::Failed(Obstacle::new(Reason::RequestFailed, format!("{resources} cannot be listed: {said}")))
+        Gap::Failed(Obstacle::new(reason, format!("{resources} cannot be listed: {said}")))
     });
     let gap = gap.or((!skipped.is_empty()).then_some(Gap::MayNotReadSecrets));
     let misses_group =

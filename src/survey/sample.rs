@@ -64,7 +64,7 @@ async fn first_page(cluster: &Cluster, crd: &Crd, version: &str, limit: usize) -
     Pager::first(cluster, Endpoint::custom(cluster, crd, version).metadata().list(), limit).await
 }
 
-fn may_convert(crd: &Crd, version: &str) -> bool {
+pub fn may_convert(crd: &Crd, version: &str) -> bool {
     crd.webhook.is_some() && (version != crd.storage_version || crd.needs_migration())
 }
 

@@ -77,7 +77,7 @@ subjects:
 {{/* CEL: whether the variable `group` is a custom group. */}}
 {{- define "storage-migrator.isCustom" -}}
 (group in {{ .Files.Get "files/custom-groups.yaml" | fromYamlArray | toJson }}
-|| (group.contains(".") && !group.matches("(^|[.])(k8s|kubernetes)[.]io$")))
+|| (group.contains(".") && !group.matches("(^|[.])(k8s|kubernetes|storage-migrator)[.]io$")))
 {{- end -}}
 
 {{/* Not empty where the policy is installed. The -0 admits versions such as v1.30.9-eks-1a2b3c. */}}

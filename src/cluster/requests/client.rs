@@ -71,6 +71,8 @@ pub fn garbled(error: serde_json::Error) -> ApiError {
 pub struct Cluster {
     shared: Arc<Shared>,
     pacing: Pacing,
+    /// In place of both time limits, where it is shorter.
+    patience: Duration,
 }
 
 #[derive(Clone)]
@@ -106,6 +108,7 @@ impl Cluster {
         let cluster = Self {
             shared: Arc::new(Shared { source, limits, pace, connection, git_version, date, awaits_grants }),
             pacing: Pacing::Shared,
+            patience: Duration::MAX,
         };
         let version =
             cluster.send(&Request::get(["version"])).await.and_then(|reply| reply.json::<ServerVersion>()).map_err(
@@ -123,14 +126,19 @@ impl Cluster {
 
     /// The same cluster, for a caller none of whose requests may queue behind a pass.
     pub fn unpaced(&self) -> Self {
-        Self { shared: self.shared.clone(), pacing: Pacing::None }
+        Self { pacing: Pacing::None, ..self.clone() }
     }
 
     /// The same cluster, for work in the background that leaves this pause between two requests.
     pub fn slowed(&self, pause: Duration) -> Self {
         let mut ticks = interval(pause.max(Duration::from_millis(1)));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Self { shared: self.shared.clone(), pacing: Pacing::Slow(Arc::new(ticks.into())) }
+        Self { pacing: Pacing::Slow(Arc::new(ticks.into())), ..self.clone() }
+    }
+
+    /// The same cluster, for requests that must not hold up other work for longer than this.
+    pub fn impatient(&self, patience: Duration) -> Self {
+        Self { patience, ..self.clone() }
     }
 
     /// From now on a refused request for custom objects is tried again briefly, as we grant ourselves a new CRD's rights.
@@ -205,7 +213,7 @@ impl Cluster {
             let patience = if is_stranger || !request.outlasts_outage {
                 Duration::from_secs(1)
             } else {
-                self.shared.limits.retry_for
+                self.shared.limits.retry_for.min(self.patience)
             };
             let awaits_grant = self.shared.awaits_grants.load(Ordering::Relaxed) && request.is_for_custom_group();
             let elapsed = failing_since.get_or_insert(sent).elapsed();
@@ -244,7 +252,7 @@ impl Cluster {
                 head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
             Err((ApiError::from_reply(head.status.as_u16(), &body), Duration::from_secs(seconds.unwrap_or(0).min(60))))
         };
-        let limit = self.shared.limits.request_timeout;
+        let limit = self.shared.limits.request_timeout.min(self.patience);
         let limit = if self.git_version().is_empty() { limit.min(FIRST_CONTACT) } else { limit };
         timeout(limit, exchange).await.unwrap_or_else(|_| {
             let message = format!("{} did not answer within {}", self.server(request), duration::show(limit));

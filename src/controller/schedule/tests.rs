@@ -32,7 +32,7 @@ fn play(steps: &[(Value, &str, Option<Phase>)]) -> Vec<String> {
             let report = Report { phase, reason: phase.is_stuck().then_some(Reason::DataLoss), ..crd.report() };
             let migration =
                 MigrationOutcome { report, stale: Default::default(), crd: Some(crd.revision()), successor: None };
-            let outcome = JobOutcome { migration, removals: Default::default() };
+            let outcome = JobOutcome { migration, pass_ended: Instant::now(), removals: Default::default() };
             jobs.borrow().last().unwrap().0.send_modify(|state| state.outcome = Some(outcome));
         }
         generation += i64::from(index == 0 || steps[index - 1].0 != *spec);

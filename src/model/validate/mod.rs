@@ -4,7 +4,7 @@ mod cel;
 mod constraint;
 mod embedded;
 mod format;
-mod pattern;
+pub mod pattern;
 mod sample;
 mod tightened;
 mod types;

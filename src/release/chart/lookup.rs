@@ -6,16 +6,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::files::ChartFiles;
+use crate::model::validate::pattern::built_in;
 
-static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\{\{-?\s*(.*?)\s*-?\}\}"));
-static LOOKUP: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|[\s(|])lookup\s"));
-static CALL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\b(?:include|template)\s+"([^"]+)""#));
+static ACTION: LazyLock<Regex> = LazyLock::new(|| built_in(r"(?s)\{\{-?\s*(.*?)\s*-?\}\}"));
+static LOOKUP: LazyLock<Regex> = LazyLock::new(|| built_in(r"(^|[\s(|])lookup\s"));
+static CALL: LazyLock<Regex> = LazyLock::new(|| built_in(r#"\b(?:include|template)\s+"([^"]+)""#));
 static CRD: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"kind"?:\s*["']?CustomResourceDefinition|\.Files\.\w+\s+"[^"]*crd"#));
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
-}
+    LazyLock::new(|| built_in(r#"kind"?:\s*["']?CustomResourceDefinition|\.Files\.\w+\s+"[^"]*crd"#));
 
 /// A template file, or a named template in one.
 #[derive(Default)]

@@ -8,13 +8,13 @@ use serde_json::Value;
 
 use super::objects::{Kind, ObjectId, entries, is_encrypted};
 use super::recipe::{RecipeReader, items, text};
+use crate::model::validate::pattern::built_in;
 use crate::release::document::Document;
 use crate::release::packed::PackedJson;
 use crate::release::scalar;
 
 const OPT_OUT: &str = "kustomize.toolkit.fluxcd.io/substitute";
-static VARIABLE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$(\$?)\{([A-Za-z_]\w*)(?::?[=-]([^}]*))?\}").expect("a valid pattern"));
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| built_in(r"\$(\$?)\{([A-Za-z_]\w*)(?::?[=-]([^}]*))?\}"));
 
 pub struct Variables {
     /// `None` for one that is encrypted.
