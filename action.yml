@@ -2,8 +2,8 @@ name: storage-migrator check
 description: Fails a pull request whose change of CRDs, charts or HelmReleases would delete data or be refused.
 inputs:
   path:
-    description: The folder that the cluster applies. It is built if it is a kustomization, and rendered if it is a chart.
-    default: .
+    description: The folder that one cluster applies, or a chart.
+    required: true
   base:
     description: The commit or branch to compare with. It is fetched from origin if the checkout lacks it.
     default: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha || github.event.before }}

@@ -2,8 +2,8 @@
 # The one step of action.yml. Its inputs come as variables, so that none is ever read as a command.
 set -euo pipefail
 
-if [[ -z $INPUT_BASE ]]; then
-  echo "this event has no commit to compare with. Set the input base" >&2
+if [[ -z $INPUT_PATH || -z $INPUT_BASE ]]; then
+  echo "set the input path. Set base too, unless the event is a pull request, a merge group or a push" >&2
   exit 2
 fi
 if ! command -v storage-migrator > /dev/null; then
@@ -17,12 +17,8 @@ if ! git rev-parse --quiet --verify --end-of-options "$base^{commit}" > /dev/nul
   base=$(git rev-parse FETCH_HEAD)
 fi
 
-flag=--filename
-if [[ -f $INPUT_PATH/Chart.yaml ]]; then
-  flag=--chart
-elif [[ -f $INPUT_PATH/kustomization.yaml || -f $INPUT_PATH/kustomization.yml || -f $INPUT_PATH/Kustomization ]]; then
-  flag=--kustomize
-fi
+flag=--kustomize
+[[ ! -f $INPUT_PATH/Chart.yaml ]] || flag=--chart
 check=(storage-migrator check "--from-ref=$base" "$flag=$INPUT_PATH")
 [[ $INPUT_STRICT == false ]] || check+=(--strict)
 while read -r finding; do

@@ -8,7 +8,7 @@ use super::release::ReleaseArgs;
 use crate::check::{CheckOptions, Checked, judge};
 use crate::model::text;
 use crate::release::gitops::{self, GitOpsOptions, Side};
-use crate::release::{self, Chart, Checkout, Input, InputError, Release, RenderContext, STDIN, Source, Tree};
+use crate::release::{Chart, Checkout, Input, InputError, Release, RenderContext, STDIN, Source, Tree};
 use crate::survey;
 
 #[derive(Clone, Copy)]
@@ -42,11 +42,7 @@ async fn from_paths(args: &ReleaseArgs, paths: &[PathBuf]) -> Result<(Release, R
     // The former side of a kustomization is one too.
     let is_built = sources.iter().any(|source| matches!(source, Source::Kustomization(_)));
     let source = |path: &PathBuf| {
-        if is_built && release::is_kustomization(path) {
-            Source::Kustomization(path.clone())
-        } else {
-            Source::Path(path.clone())
-        }
+        if is_built && path.is_dir() { Source::Kustomization(path.clone()) } else { Source::Path(path.clone()) }
     };
     let former_sources: Vec<_> = paths.iter().map(source).collect();
     let (former_path, next_path) = (first_local(&former_sources), first_local(&sources));
@@ -118,7 +114,7 @@ fn at_ref(source: &Source, tree: &Tree, former: &Tree) -> Option<Source> {
     let path = source.local_path().and_then(moved).filter(|path| former.holds(path))?;
     Some(match source {
         Source::Path(_) => Source::Path(path),
-        Source::Kustomization(_) => Source::Kustomization(Some(path).filter(|path| release::is_kustomization(path))?),
+        Source::Kustomization(_) => Source::Kustomization(path),
         Source::Chart(chart) => {
             // A file of values that the repository does not track is the same on both sides.
             let at_ref = |file: &str| moved(Path::new(file)).filter(|file| former.holds(file));

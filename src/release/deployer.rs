@@ -63,8 +63,16 @@ pub struct Unrendered {
     pub name: String,
     pub cause: String,
     pub place: Option<Place>,
-    /// False if it equals what is installed in all that can be read.
-    pub is_known_to_change: bool,
+    pub change: Change,
+}
+
+/// Whether a deployer will install something else than it has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Change {
+    Likely,
+    /// It equals what is installed in all that can be compared.
+    Possible,
+    None,
 }
 
 /// A Helm release whose record will not fit in a Secret.

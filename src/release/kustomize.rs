@@ -5,7 +5,9 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -14,6 +16,7 @@ use super::program::{self, RenderError};
 use super::source::read_file;
 use super::text;
 use super::tree::{PathError, Tree, as_typed};
+use crate::model::validate::pattern::built_in;
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 /// The keys under which a kustomization names the configuration of a plugin, which may name files in turn.
@@ -55,7 +58,17 @@ pub async fn build(folder: &Path, access: FileAccess, most: usize) -> Result<Vec
     let mut kubectl = Command::new("kubectl");
     kubectl.arg("kustomize").args((access == FileAccess::Anywhere).then_some("--load-restrictor=LoadRestrictionsNone"));
     kubectl.arg("--").arg(folder);
-    program::run(kubectl, None, most).await
+    match program::run(kubectl, None, most).await {
+        Err(RenderError::Failed { program, said }) => Err(RenderError::Failed { program, said: without_quotes(&said) }),
+        result => result,
+    }
+}
+
+/// kustomize quotes a generator's literals, a patch, or a plugin's whole configuration. Each may hold a password.
+fn without_quotes(said: &str) -> String {
+    static QUOTE: LazyLock<Regex> =
+        LazyLock::new(|| built_in(r"(with config: )`.*`|(literal sources? |\[patch: |from \[|in object ).*"));
+    QUOTE.replace_all(said, "$1$2<value>").into_owned()
 }
 
 /// Lays the patches and other `settings` of a kustomization, and these `components`, over manifests.
@@ -89,7 +102,7 @@ pub fn files_within(folder: &Path, within: Option<&Tree>) -> Result<Vec<PathBuf>
 }
 
 /// The local files that a build of `folder` reads, as real paths. An overlay's own come before those of its bases.
-fn files(folder: &Path) -> Vec<PathBuf> {
+pub fn files(folder: &Path) -> Vec<PathBuf> {
     let mut found = Vec::from_iter(file_in(folder).and_then(|file| real(&file)));
     let mut next = 0;
     let mut unread: Vec<(PathBuf, PathBuf)> = found.iter().map(|file| (file.clone(), folder.to_owned())).collect();

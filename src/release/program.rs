@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::process::{Command, Stdio};
 use std::thread;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::model::text;
@@ -78,7 +79,10 @@ fn capture(mut command: Command, input: Option<String>, most: usize) -> io::Resu
 /// The program's own words on one line, less its warnings and any deployed value that it repeats.
 fn quote(said: &str, values: Option<&Value>) -> String {
     let error = said.find("\nError: ").or_else(|| said.find("\nerror: ")).map_or(said, |start| &said[start..]);
-    let hidden = text::redact(error, &json!({"values": values.map(strings)}));
+    let values = values.map(strings).unwrap_or_default();
+    // A template often encodes a value for a Secret.
+    let encoded: Vec<_> = values.iter().map(|value| BASE64_STANDARD.encode(value)).collect();
+    let hidden = text::redact(error, &json!({"values": values, "encoded": encoded}));
     text::clip(&hidden.split_whitespace().collect::<Vec<_>>().join(" "), MOST_ERROR_BYTES)
 }
 
@@ -98,10 +102,10 @@ mod tests {
 
     #[test]
     fn an_error_is_quoted_without_warnings_or_deployed_values() {
-        let said = "WARNING: old\nError: at (a.yaml:3:1): hunter2 is weak\n\nUse --debug\n";
+        let said = "WARNING: old\nError: at (a.yaml:3:1): hunter2 is weak (aHVudGVyMg==)\n\nUse --debug\n";
         assert_eq!(
             quote(said, Some(&json!({"replicas": 3, "auth": [{"password": "hunter2"}]}))),
-            "Error: at (a.yaml:3:1): <value> is weak Use --debug"
+            "Error: at (a.yaml:3:1): <value> is weak (<value>) Use --debug"
         );
     }
 

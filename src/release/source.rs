@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::chart::helm::RenderContext;
 use super::chart::{self, Chart};
-use super::deployer::{Oversized, Rendering, Unrendered};
+use super::deployer::{Change, Oversized, Rendering, Unrendered};
 use super::document::{Document, Place, STDIN};
 use super::error::InputError;
 use super::kustomize::{self, FileAccess};
@@ -134,6 +134,14 @@ impl Input {
     }
 
     async fn add_kustomization(&mut self, folder: &Path, within: Option<&Tree>) -> Result<(), InputError> {
+        if folder.is_dir() && !kustomize::is_kustomization(folder) {
+            // Flux makes a kustomization of the files and the kustomizations in such a folder.
+            let listing = folder::list(folder, within, kustomize::is_kustomization)?;
+            for below in &listing.set_aside {
+                Box::pin(self.add_kustomization(below, within)).await?;
+            }
+            return self.add_files(&listing.files);
+        }
         let name = Source::Kustomization(folder.to_owned()).name();
         let files =
             kustomize::files_within(folder, within).map_err(|error| InputError::of_file(&name, error.to_string()))?;
@@ -159,7 +167,7 @@ impl Input {
             }
         }
         let name = || name.to_owned();
-        let doubt = |cause| Unrendered { name: name(), cause, place: None, is_known_to_change: true };
+        let doubt = |cause| Unrendered { name: name(), cause, place: None, change: Change::Likely };
         self.rendering.unrendered.extend(rendered.doubt.map(doubt));
         self.rendering.oversized.extend(rendered.excess.map(|bytes| Oversized { name: name(), bytes, place: None }));
         Ok(())

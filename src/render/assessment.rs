@@ -56,7 +56,9 @@ impl<'a> Assessment<'a> {
             entries.extend(checked.findings.iter().map(entry));
             skipped.extend(checked.skipped.iter().map(|(code, gap)| (*code, gap)));
         }
-        let sizes = clusters.iter().map(|(_, checked)| checked.facts.crds.len() + checked.facts.new_crds.len());
+        let sizes = clusters
+            .iter()
+            .map(|(_, Checked { facts, .. })| facts.crds.len() + facts.new_crds.len() + facts.removed_crds.found.len());
         let mut assessment = Self { entries, skipped, unchecked, next: None, crds: sizes.max().unwrap_or(0) };
         assessment.next = assessment.next_step(&commands);
         assessment

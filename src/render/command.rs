@@ -176,6 +176,7 @@ impl<'a> Commands<'a> {
         let wanted = [("--allow-crd-changes", self.edits_crds), ("--repair-references", self.repoints)];
         let flags = wanted.into_iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag.to_owned());
         let flags: Vec<_> = flags.chain([self.invocation.store_flag()]).chain(more.to_vec()).collect();
+        let advice = if advice.is_empty() && self.invocation.is_offline() { "on each cluster" } else { advice };
         self.with_same_input(advice, self.invocation.again("prepare", &flags))
     }
 

@@ -20,7 +20,7 @@ fn the_step_fetches_the_base_and_fails_on_a_harmful_bump() {
     ));
     let action = yaml_documents(&fs::read_to_string(tools::repository().join("action.yml")).unwrap()).remove(0);
     let step = |ignore: &str| {
-        let given = json!({"base": base.trim(), "sarif-file": "out.sarif", "ignore": ignore});
+        let given = json!({"path": "apps", "base": base.trim(), "sarif-file": "out.sarif", "ignore": ignore});
         let step = &action["runs"]["steps"][0];
         let mut command = inside(Cmd::new("bash").arg("-c").arg(text(&step["run"])), &origin);
         for (variable, expression) in step["env"].as_object().unwrap() {

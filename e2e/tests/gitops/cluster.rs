@@ -20,7 +20,8 @@ static PLANE: LazyLock<Plane> = LazyLock::new(|| {
         let crd = Crd(json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
             "metadata": {"name": format!("{plural}.{group}")},
             "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-                "versions": [{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}]}}));
+                "versions": [{"name": version, "served": true, "storage": true, "subresources": {"status": {}},
+                    "schema": {"openAPIV3Schema": schema}}]}}));
         crd.apply(plane.api()).ok();
         crd.wait_until_in_effect(plane.api());
     }
@@ -28,7 +29,17 @@ static PLANE: LazyLock<Plane> = LazyLock::new(|| {
 });
 
 fn apply(manifest: &str) {
-    PLANE.kubeconfig().kubectl("apply -f -").stdin(manifest).run().success();
+    PLANE.kubectl("apply --server-side -f -").stdin(manifest).run().success();
+}
+
+/// As Flux's or Argo CD's controller would.
+fn mark_applied(object: &str) {
+    let status = json!({"observedGeneration": 1, "conditions": [{"type": "Ready", "status": "True"}], "sync": {"status": "Synced"}});
+    PLANE
+        .kubectl(&format!("patch {object} --subresource status --type merge -p"))
+        .arg(json!({"status": status}).to_string())
+        .run()
+        .success();
 }
 
 fn check(repository: &Repository, flags: &str) -> Cmd {
@@ -44,7 +55,9 @@ fn fill(group: &str) -> Widgets {
 }
 
 #[track_caller]
-fn judges_each_bump(repository: &Repository, chart: &str) {
+fn judges_each_bump(repository: &Repository, object: &str, chart: &str) {
+    check(repository, "").run().success().says("1 CRD");
+    mark_applied(object);
     let fetched = CHARTS.requests_for(chart);
     check(repository, "").run().success();
     assert_eq!(CHARTS.requests_for(chart), fetched);
@@ -73,7 +86,7 @@ fn a_helm_release_is_compared_with_the_installed_one() {
     ));
     let widgets = fill(group);
 
-    judges_each_bump(&repository, name);
+    judges_each_bump(&repository, "helmrelease/by-flux", name);
 
     repository.edit(FILE, "4.0.0", "2.0.0");
     inside(PLANE.migrator("prepare -f apps --allow-crd-changes").words(FAST), &repository).run().success();
@@ -89,7 +102,7 @@ fn an_application_is_compared_with_the_installed_one() {
     apply(&format!("{manifest}---\n{}", yaml(&crd(group).0)));
     fill(group);
 
-    judges_each_bump(&Repository::new([(FILE, manifest)]), name);
+    judges_each_bump(&Repository::new([(FILE, manifest)]), "application/operator", name);
 }
 
 #[test]
@@ -103,6 +116,7 @@ fn an_encrypted_value_fails_the_check_only_beside_a_change() {
         )
     };
     apply(&with("password: hunter2"));
+    mark_applied("helmrelease/sops");
     let repository = Repository::new([(FILE, with("ENC[AES256_GCM,data:a]"))]);
 
     check(&repository, "").run().success().says("NotRendered").says("not proven safe").never_says("hunter2");

@@ -83,7 +83,6 @@ fn flux_kustomizations_are_followed_through_overlays_patches_and_variables() {
         (patch("${version}"), &*variable, cluster),
     ] {
         let repository = Repository::new([
-            ("clusters/production/kustomization.yaml", "resources: [apps.yaml]\n".to_owned()),
             (cluster, flux_kustomization("apps", "./apps/production") + in_cluster),
             (overlay, format!("resources: [../base/operator.yaml, ../base/widget.yaml]\n{in_overlay}")),
             ("apps/base/operator.yaml", flux().replace(INSTALLED, "0.0.1")),
@@ -92,6 +91,20 @@ fn flux_kustomizations_are_followed_through_overlays_patches_and_variables() {
         let line = repository.edit(file, INSTALLED, "4.0.0");
         assert_blocked(check(&repository, "-k clusters/production"), "DataLoss", file, line);
     }
+}
+
+#[test]
+fn a_chart_of_applications_is_followed_while_it_does_not_change() {
+    let child = application("source: {path: child}");
+    let repository = Repository::new([
+        ("root/root.yaml", application("source: {path: apps}").replace("name: operator", "name: root")),
+        ("apps/Chart.yaml", "apiVersion: v2\nname: apps\nversion: 1.0.0\n".to_owned()),
+        ("apps/templates/child.yaml", child),
+        ("child/crd.yaml", yaml(&crd(GROUP).0)),
+    ]);
+    repository.write("child/crd.yaml", yaml(&crd(GROUP).remove(OLD).0));
+
+    assert_blocked(check(&repository, "-f root"), "StoredVersionDropped", "child/crd.yaml", 1);
 }
 
 #[test]
@@ -131,6 +144,11 @@ fn flux_applies_a_charts_crds_folder_only_if_it_is_told_to() {
         let repository = repository(&(helm_repository(&CHARTS.repository()) + &release));
         let line = repository.edit(FILE, INSTALLED, "2.0.0");
         assert_eq!(findings(check(&repository, "-f apps"), exit), [format!("{expected} {FILE}:{line}")]);
+        if policy == "Skip" {
+            repository.commit();
+            let line = repository.edit(FILE, "Skip", "CreateReplace");
+            assert_eq!(findings(check(&repository, "-f apps"), 1), [format!("unknown NotRendered {FILE}:{line}")]);
+        }
     }
 }
 

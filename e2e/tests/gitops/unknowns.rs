@@ -41,10 +41,18 @@ fn what_cannot_be_rendered_is_an_unknown_once_it_changes() {
             "not this working tree",
         ),
         (flux_kustomization("operator", &format!("../../{INSTALLED}")), "leaves the repository"),
+        (
+            application(&format!("source: {{path: other, targetRevision: branch-{INSTALLED}}}")),
+            "its source moves to branch-",
+        ),
+        (
+            argo(&CHARTS.repository(), "failing") + "    helm: {parameters: [{name: password, value: hunter2}]}\n",
+            "could not render",
+        ),
         (set, "ApplicationSet"),
     ];
     for (manifest, cause) in cases {
-        let repository = repository(&manifest);
+        let repository = Repository::new([(FILE, &manifest), ("other/widget.yaml", &widget())]);
         assert_safe(check(&repository, "-f apps"));
 
         let line = repository.edit(FILE, INSTALLED, HARMLESS);
@@ -74,8 +82,45 @@ fn no_link_and_no_kustomization_leads_out_of_the_repository() {
 
 #[test]
 fn two_clusters_in_one_input_are_not_taken_for_one() {
-    let repository = Repository::new([("apps/a.yaml", flux()), ("apps/b.yaml", flux())]);
-    repository.edit("apps/b.yaml", INSTALLED, "2.0.0");
+    let [a, b] = ["a", "b"].map(|path| flux_kustomization("apps", path));
+    let repository =
+        Repository::new([("apps/a.yaml", a), ("apps/b.yaml", b), ("a/op.yaml", flux()), ("b/op.yaml", flux())]);
+    repository.edit("b/op.yaml", INSTALLED, "2.0.0");
 
     check(&repository, "-f apps").run().exits(1).says("NotRendered").says("differently at apps/b.yaml");
+}
+
+#[test]
+fn a_folder_that_cannot_be_followed_is_an_unknown_once_a_file_that_it_reaches_changes() {
+    let set = "apiVersion: argoproj.io/v1alpha1\nkind: ApplicationSet\nmetadata: {name: operator}\n\
+               spec: {generators: [{list: {elements: [{folder: overlay}]}}], template: {spec: {source: {path: '{{folder}}'}}}}\n";
+    let from = |url: &str| application(&format!("source: {{repoURL: '{url}', path: overlay}}"));
+    for manifest in [set.to_owned(), from("https://example.com/upstream/fleet"), from("https://example.com/team/fleet")]
+    {
+        let repository = Repository::new([
+            (FILE, &*manifest),
+            (
+                "overlay/kustomization.yaml",
+                "resources: [../base]\nsecretGenerator: [{name: a, literals: [a=hunter2, b]}]\n",
+            ),
+            ("base/kustomization.yaml", "resources: [crd.yaml]\n"),
+            ("base/crd.yaml", &yaml(&crd(GROUP).0)),
+        ]);
+        repository.git("remote add origin git@alias:team/fleet.git");
+        check(&repository, "-f apps --strict").run().success().says("Not looked at: NotRendered").says("/operator");
+
+        repository.edit("base/crd.yaml", "color", "colour");
+
+        check(&repository, "-f apps").run().exits(1).says("UNKNOWN  NotRendered").never_says("hunter2");
+    }
+}
+
+#[test]
+fn values_that_cannot_be_read_do_no_harm_to_a_chart_with_no_crd() {
+    [INSTALLED, HARMLESS].iter().for_each(|version| CHARTS.publish("app", version, &[]));
+    let release = helm_release("app", "app") + "  values: {host: '${domain}'}\n";
+    let repository = repository(&(helm_repository(&CHARTS.repository()) + &release));
+    repository.edit(FILE, INSTALLED, HARMLESS);
+
+    assert_safe(check(&repository, "-f apps"));
 }

@@ -51,7 +51,7 @@ fn it_migrates_its_groups_fails_over_and_is_refused_the_rest() {
     assert_eq!(account.delete(&first.path(NEW, 0)).code, 403);
     assert_eq!(try_spec_edit(&account, &first).code, 403);
     if plane.minor_version() >= 30 {
-        notes.says("any trim outside these groups");
+        notes.says("any trim outside its reach");
         wait_for_refusal("may trim only CRDs in its own groups", || try_trim(&account, &foreign));
         try_trim(&account, &first).ok();
         try_trim(plane.api(), &foreign).ok();

@@ -42,7 +42,7 @@ fn an_operator_that_comes_later_is_taken_through_its_releases(major: u8) {
     controller.stop();
 
     release.helm("upgrade sm --reuse-values --set commonLabels.team=a").arg(&release.chart).run().success();
-    assert_eq!(groups_of_role(&release), ["example.com", "storage-migrator.io"]);
+    assert_eq!(groups_of_role(&release), ["example.com"]);
     release.helm("uninstall sm").run().success();
     release
         .plane
@@ -75,7 +75,7 @@ fn the_role_follows_the_crds_and_the_account_can_widen_nothing() {
     release.deploy(&json!({}));
     let (controller, account) = (release.pod().start(), release.pod().account());
     let has_groups = |groups: &[&str]| wait_until("the role", || groups_of_role(&release) == groups);
-    has_groups(&["example.com", "gateway.networking.k8s.io", "storage-migrator.io"]);
+    has_groups(&["example.com", "gateway.networking.k8s.io"]);
 
     let rule = |group: &str, resource: &str, verb: &str| json!({"rules": [{"apiGroups": [group], "resources": [resource], "verbs": [verb]}]});
     for patch in [
@@ -84,6 +84,7 @@ fn the_role_follows_the_crds_and_the_account_can_widen_nothing() {
         rule("apps", "deployments", "patch"),
         rule("rbac.authorization.k8s.io", "clusterroles", "patch"),
         rule("other.k8s.io", "widgets", "get"),
+        rule("storage-migrator.io", "storagemigrations", "patch"),
         rule("example.com", "*", "get"),
         rule("example.com", "widgets", "delete"),
         rule("example.com", "widgets", "*"),
@@ -110,7 +111,7 @@ fn the_role_follows_the_crds_and_the_account_can_widen_nothing() {
 
     api.merge_patch(ROLE, &json!({"rules": []})).ok();
     api.delete(&gateway.crd().path()).ok();
-    has_groups(&["example.com", "storage-migrator.io"]);
+    has_groups(&["example.com"]);
     controller.stop();
 }
 

@@ -27,6 +27,8 @@ pub enum Gap {
     NoRelease,
     /// Only a conversion webhook that is not installed yet could tell.
     NeedsWebhook,
+    /// These deployers did not change, and lead to what cannot be read.
+    NotFollowed(String),
     /// Nothing depends on it, as when the release leaves a CRD as it is.
     NotAsked,
 }
@@ -59,6 +61,7 @@ impl fmt::Display for Gap {
             }
             Self::NoRelease => "that takes the release itself",
             Self::NeedsWebhook => "that takes a conversion webhook which is not installed yet",
+            Self::NotFollowed(names) => return write!(f, "what {names} installs cannot be read, and seems unchanged"),
             Self::NotAsked => "nothing depends on it",
         })
     }

@@ -66,6 +66,13 @@ impl ChartFiles {
         self.0.get(name.trim_start_matches("./")).map(|bytes| text::map(bytes))
     }
 
+    /// Whether any file but its documentation holds one of these.
+    pub fn mentions(&self, words: &[&str]) -> bool {
+        let texts =
+            self.0.iter().filter(|(name, _)| !name.ends_with(".md")).map(|(_, bytes)| String::from_utf8_lossy(bytes));
+        texts.into_iter().any(|text| words.iter().any(|word| text.contains(word)))
+    }
+
     pub fn default_values(&self) -> Value {
         self.yaml("values.yaml").and_then(Result::ok).unwrap_or_default()
     }

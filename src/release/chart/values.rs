@@ -50,6 +50,14 @@ pub fn merged<'a>(layers: impl IntoIterator<Item = &'a Value>) -> Value {
     all
 }
 
+/// What `--set` or `--set-string` gives, with no password on a command line. `None` for a path into a list.
+pub fn set(path: &str, text: &str, is_string: bool) -> Option<Value> {
+    let typed = serde_json::from_str(text).ok().filter(|it: &Value| it.is_boolean() || it.is_i64() || it.is_null());
+    let value = typed.filter(|_| !is_string).unwrap_or_else(|| text.into());
+    let nest = |value: Value, key: &str| json!({key.replace('\0', "."): value});
+    (!path.contains('[')).then(|| path.replace("\\.", "\0").rsplit('.').fold(value, nest))
+}
+
 /// `values`, with a null for each of the `defaults` that they lack, which makes Helm drop it.
 pub fn in_place_of(defaults: &Value, mut values: Value) -> Value {
     if let (Some(defaults), Some(fields)) = (defaults.as_object(), values.as_object_mut()) {

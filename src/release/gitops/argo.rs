@@ -10,6 +10,7 @@ use super::recipe::{
 };
 use crate::model::{Method, ReleaseOwner};
 use crate::release::chart::helm::RemoteChart;
+use crate::release::chart::values;
 use crate::release::download::{is_url, without_secrets};
 use crate::release::text as yaml;
 
@@ -43,28 +44,34 @@ pub fn application(id: &ObjectId, spec: &Value, reader: &mut RecipeReader) -> Re
 pub fn application_set(id: &ObjectId, spec: &Value, reader: &mut RecipeReader) -> Recipe {
     let cause = "only Argo CD can work out the Applications of an ApplicationSet";
     reader.add_obstacle(cause, spec.clone());
-    let template = &spec["template"]["spec"];
-    let sources = items(&template["sources"]).iter().chain([&template["source"]]);
-    let mut patterns: Vec<_> =
-        sources.filter_map(|source| text(&source["path"])).filter(|path| !path.starts_with('{')).collect();
-    git_patterns(&spec["generators"], &mut patterns);
+    let mut patterns = Vec::new();
+    named_paths(spec, false, &mut patterns);
     for pattern in patterns {
         let fixed: PathBuf = Path::new(pattern)
             .iter()
             .take_while(|step| !step.to_string_lossy().contains(['*', '?', '[', '{']))
             .collect();
-        if let Ok(path) = reader.repository.resolve(Path::new(""), &fixed.to_string_lossy()) {
+        let path = reader.repository.resolve(Path::new(""), &fixed.to_string_lossy());
+        // A pattern that starts with a wildcard means any folder, but a variable could mean anything.
+        if let Some(path) = path.ok().filter(|path| !path.as_os_str().is_empty() || pattern.starts_with('*')) {
             reader.refuse_files(cause, &path);
         }
     }
     Recipe::new(id, ReleaseOwner::ArgoCd { application: id.name.clone() }, Method::Client)
 }
 
-fn git_patterns<'a>(generators: &'a Value, found: &mut Vec<&'a str>) {
-    for generator in items(generators) {
-        let entries = ["directories", "files"].into_iter().flat_map(|list| items(&generator["git"][list]));
-        found.extend(entries.filter(|entry| entry["exclude"] != true).filter_map(|entry| text(&entry["path"])));
-        ["matrix", "merge"].iter().for_each(|nested| git_patterns(&generator[nested]["generators"], found));
+/// Each text that may be a path of this repository: in the template's sources, and in the generators.
+fn named_paths<'a>(value: &'a Value, is_path: bool, found: &mut Vec<&'a str>) {
+    match value {
+        Value::Object(fields) if fields.get("exclude") != Some(&Value::Bool(true)) => {
+            let may_be_path = |key: &str| is_path || ["path", "valueFiles", "elements"].contains(&key);
+            fields.iter().for_each(|(key, field)| named_paths(field, may_be_path(key), found));
+        }
+        Value::Array(items) => items.iter().for_each(|item| named_paths(item, is_path, found)),
+        Value::String(path) if is_path => {
+            found.push(path.strip_prefix('$').and_then(|rest| rest.split_once('/')).map_or(path, |(_, path)| path));
+        }
+        _ => {}
     }
 }
 
@@ -129,13 +136,14 @@ impl Application<'_> {
         if !items(&helm["fileParameters"]).is_empty() {
             reader.add_obstacle("it has fileParameters", helm["fileParameters"].clone());
         }
+        let flags = [add_parameters(helm, &mut values), flags(helm)].concat();
         Part::Chart(Box::new(ChartPart {
             chart,
             namespace: text(&helm["namespace"]).unwrap_or(self.namespace).to_owned(),
             name: text(&helm["releaseName"]).unwrap_or(&self.id.name).to_owned(),
             values,
             replaces_defaults: false,
-            flags: flags(helm),
+            flags,
             skips_crds: helm["skipCrds"] == true,
             post_renderers: Vec::new(),
         }))
@@ -190,31 +198,47 @@ fn own_path(source: &Value, path: &str, reader: &mut RecipeReader) -> Option<Pat
         return reader.path(Path::new(""), path);
     }
     let url = without_secrets(text(&source["repoURL"]).unwrap_or_default());
-    let revision = version(&source["targetRevision"]).unwrap_or("HEAD".to_owned());
-    reader
-        .refuse(format!("its path {path:?} is in {url} at {revision}, which is not this working tree"), source.clone())
+    let cause = format!("its path {path:?} is in {url} at {}, which is not this working tree", revision(source));
+    reader.refuse_foreign(&cause, source.clone(), Some(path).filter(|_| !is_pinned(source)))
+}
+
+fn is_own(source: &Value, path: &str, reader: &mut RecipeReader) -> bool {
+    let is_own = !is_pinned(source) && reader.repository.is_at(text(&source["repoURL"]), path);
+    reader.inputs.revisions.extend(is_own.then(|| revision(source)));
+    is_own
+}
+
+fn revision(source: &Value) -> String {
+    version(&source["targetRevision"]).unwrap_or("HEAD".to_owned())
 }
 
 /// Argo CD does not say whether a revision is a branch. One that looks like a version or a commit is taken for none.
-fn is_own(source: &Value, path: &str, reader: &RecipeReader) -> bool {
-    let is_pinned = version(&source["targetRevision"]).is_some_and(|revision| {
-        revision.trim_start_matches(['v', '^', '~', '>', '=']).starts_with(|first: char| first.is_ascii_digit())
-            || revision.starts_with("refs/tags/")
-            || (revision.len() >= 7 && revision.chars().all(|letter| letter.is_ascii_hexdigit()))
-    });
-    !is_pinned && reader.repository.is_at(text(&source["repoURL"]), path)
+fn is_pinned(source: &Value) -> bool {
+    let revision = revision(source);
+    revision.trim_start_matches(['v', '^', '~', '>', '=']).starts_with(|first: char| first.is_ascii_digit())
+        || revision.starts_with("refs/tags/")
+        || (revision.len() >= 7 && revision.chars().all(|letter| letter.is_ascii_hexdigit()))
+}
+
+/// Adds each parameter to the values. Returns the flags for those with a list, which only Helm can lay over the rest.
+fn add_parameters(helm: &Value, layers: &mut Vec<ValuesLayer>) -> Vec<String> {
+    let mut flags = Vec::new();
+    for parameter in items(&helm["parameters"]) {
+        let (name, is_string) = (text(&parameter["name"]).unwrap_or_default(), parameter["forceString"] == true);
+        let value =
+            parameter["value"].as_str().map_or_else(|| parameter["value"].to_string(), |it| it.replace("\\,", ","));
+        let flag = if is_string { "--set-string" } else { "--set" };
+        match values::set(name, &value, is_string) {
+            _ if value.starts_with('{') && value.ends_with('}') => flags.push(format!("{flag}={name}={value}")),
+            Some(values) => layers.push(ValuesLayer::Values(values)),
+            None => flags.push(format!("{flag}={name}={}", value.replace(',', "\\,"))),
+        }
+    }
+    flags
 }
 
 fn flags(helm: &Value) -> Vec<String> {
-    let set = |parameter: &Value| {
-        let flag = if parameter["forceString"] == true { "--set-string" } else { "--set" };
-        let value = parameter["value"].as_str().map_or_else(|| parameter["value"].to_string(), str::to_owned);
-        // Helm would split at a comma, unless the value is a list in braces.
-        let is_list = value.starts_with('{') && value.ends_with('}');
-        let value = if is_list { value } else { value.replace("\\,", ",").replace(',', "\\,") };
-        Some(format!("{flag}={}={value}", text(&parameter["name"])?))
-    };
-    let mut flags: Vec<_> = items(&helm["parameters"]).iter().filter_map(set).collect();
+    let mut flags = Vec::new();
     flags.extend(version(&helm["kubeVersion"]).map(|version| format!("--kube-version={version}")));
     flags.extend(items(&helm["apiVersions"]).iter().filter_map(text).map(|api| format!("--api-versions={api}")));
     flags.extend((helm["skipSchemaValidation"] == true).then(|| "--skip-schema-validation".to_owned()));

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use wildmatch::WildMatch;
 
-use super::recipe::{ChartLocation, ChartPart, FolderPart, Part, Recipe, ValuesLayer, text};
+use super::recipe::{ChartLocation, ChartPart, DEPLOYER_WORDS, FolderPart, Part, Recipe, ValuesLayer, text};
 use super::repository::{self, Repository};
 use crate::release::chart::files::ChartFiles;
 use crate::release::chart::helm::{self, LocalChart, RenderContext, Template};
@@ -63,7 +63,10 @@ pub struct Build<'a> {
 impl Build<'_> {
     pub async fn run(&self, recipe: &Recipe) -> Result<Built, BuildError> {
         if let Some(obstacle) = recipe.obstacles.first() {
-            return Err(BuildError::Recipe(obstacle.cause.clone()));
+            return match &recipe.parts[..] {
+                [Part::Chart(part)] if recipe.lacks_only_values() && has_no_crd(part).await => Ok(Built::default()),
+                _ => Err(BuildError::Recipe(obstacle.cause.clone())),
+            };
         }
         let mut built = Built::default();
         for part in &recipe.parts {
@@ -134,12 +137,7 @@ impl Build<'_> {
     }
 
     async fn chart(&self, part: &ChartPart, built: &mut Built) -> Result<(), BuildError> {
-        let local = match &part.chart {
-            Some(ChartLocation::Remote(remote)) => helm::pull(remote).await?,
-            Some(ChartLocation::Local(charts)) => with_dependencies(charts).await?,
-            None => return Err(BuildError::Recipe("it names no chart".to_owned())),
-        };
-        let files = ChartFiles::read(&local.path, None)?;
+        let (local, files) = fetch(part).await?;
         let template = Template {
             release: Some((part.namespace.clone(), part.name.clone())),
             values: Some(layered(part, &files)?),
@@ -161,6 +159,25 @@ impl Build<'_> {
         built.input.used.kept_bytes += rendered.used.kept_bytes;
         Ok(())
     }
+}
+
+async fn fetch(part: &ChartPart) -> Result<(LocalChart, ChartFiles), BuildError> {
+    let local = match &part.chart {
+        Some(ChartLocation::Remote(remote)) => helm::pull(remote).await?,
+        Some(ChartLocation::Local(charts)) => with_dependencies(charts).await?,
+        None => return Err(BuildError::Recipe("it names no chart".to_owned())),
+    };
+    let files = ChartFiles::read(&local.path, None)?;
+    Ok((local, files))
+}
+
+/// Most charts are those of plain apps, which need not be rendered to tell that they install no CRD.
+async fn has_no_crd(part: &ChartPart) -> bool {
+    let words = [&DEPLOYER_WORDS[..], &["CustomResourceDefinition"]].concat();
+    let in_values = |layer: &ValuesLayer| matches!(layer, ValuesLayer::Values(it) if words.iter().any(|word| it.to_string().contains(word)));
+    // Some charts keep their CRDs compressed.
+    let has_none = |files: ChartFiles| !files.mentions(&words) && !files.0.keys().any(|name| name.contains("crd"));
+    !part.values.iter().any(in_values) && fetch(part).await.is_ok_and(|(_, files)| has_none(files))
 }
 
 fn layered(part: &ChartPart, chart: &ChartFiles) -> Result<Value, BuildError> {

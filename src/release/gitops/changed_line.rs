@@ -66,7 +66,11 @@ fn differences(before: &Value, after: &Value, key: &str, found: &mut Vec<Change>
 
 fn search(change: &Change, document: &Document, patches: &[PathBuf]) -> Option<Place> {
     let own = Path::new(&document.place.file);
-    let files = patches.iter().map(PathBuf::as_path).filter(|_| !document.is_local_file).chain([own]);
+    let files = patches
+        .iter()
+        .map(PathBuf::as_path)
+        .filter(|_| !document.is_local_file || document.deployer.is_some())
+        .chain([own]);
     let mut best: Option<(u8, Place)> = None;
     for file in files.filter(|file| file.is_file()) {
         let bytes = read_file(file).unwrap_or_default();

@@ -12,6 +12,7 @@ use super::recipe::{
 use super::variables;
 use crate::model::{Method, ReleaseOwner};
 use crate::release::chart::helm::RemoteChart;
+use crate::release::chart::values;
 use crate::release::deployer::CrdsPolicy;
 use crate::release::{download, text as yaml};
 
@@ -109,13 +110,19 @@ fn source(reference: &Value, namespace: &str, reader: &mut RecipeReader) -> Opti
 
 /// A path of a source, if that is the working tree. A tag or a commit of the same repository is not.
 fn own_path(FluxSource { id, spec }: &FluxSource, path: &str, reader: &mut RecipeReader) -> Option<std::path::PathBuf> {
-    let is_pinned = ["tag", "semver", "commit"].iter().any(|field| !spec["ref"][field].is_null());
+    let is_pinned = ["tag", "semver", "commit"].iter().any(|field| !spec["ref"][field].is_null())
+        || text(&spec["ref"]["name"]).is_some_and(|name| !name.starts_with("refs/heads/"));
     let is_own = id.name == OWN_REPOSITORY || reader.repository.is_at(text(&spec["url"]), path);
     if id.kind == Kind::GitRepository && is_own && !is_pinned {
+        reader.inputs.revisions.extend(text(&spec["ref"]["name"]).or(text(&spec["ref"]["branch"])).map(str::to_owned));
         return reader.path(Path::new(""), path);
     }
     let cause = format!("its path {path:?} is in {id}, which is not this working tree");
-    reader.refuse(cause, json!([spec["url"], spec["ref"], spec["bucketName"], path]))
+    reader.refuse_foreign(
+        &cause,
+        json!([spec["url"], spec["ref"], spec["bucketName"], path]),
+        Some(path).filter(|_| !is_pinned),
+    )
 }
 
 fn chart(id: &ObjectId, spec: &Value, part: &mut ChartPart, reader: &mut RecipeReader) -> Option<ChartLocation> {
@@ -219,19 +226,15 @@ fn values_from(reference: &Value, namespace: &str, reader: &mut RecipeReader) ->
     if is_encrypted(&content) {
         return reader.refuse(format!("its values in {id} are encrypted"), content.into());
     }
-    match text(&reference["targetPath"]).map_or_else(|| yaml::map(content.as_bytes()), |path| at_path(path, &content)) {
+    match text(&reference["targetPath"]).map_or_else(|| yaml::map(content.as_bytes()), |path| at_target(path, &content))
+    {
         Ok(values) => Some(values),
         Err(cause) => reader.refuse(format!("its values, {key} of {id}, cannot be read: {cause}"), content.into()),
     }
 }
 
-/// As `--set` reads `path=content`, which would put a password on a command line.
-fn at_path(path: &str, content: &str) -> Result<Value, String> {
-    if path.contains('[') {
-        return Err("their targetPath leads into a list".to_owned());
-    }
+fn at_target(path: &str, content: &str) -> Result<Value, String> {
     let unquoted = ['"', '\''].into_iter().find_map(|quote| content.strip_prefix(quote)?.strip_suffix(quote));
-    let typed = serde_json::from_str(content).ok().filter(|it: &Value| it.is_boolean() || it.is_i64() || it.is_null());
-    let value = unquoted.map(Value::from).or(typed).unwrap_or_else(|| content.into());
-    Ok(path.replace("\\.", "\0").rsplit('.').fold(value, |value, key| json!({key.replace('\0', "."): value})))
+    let set = values::set(path, unquoted.unwrap_or(content), unquoted.is_some());
+    set.ok_or_else(|| "their targetPath leads into a list".to_owned())
 }

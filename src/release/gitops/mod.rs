@@ -64,8 +64,7 @@ pub async fn against_cluster(
     next: &mut Side,
     options: GitOpsOptions,
 ) -> Result<(), GitOpsError> {
-    // The cluster's own objects tell nothing of files, so a local chart always counts as changed.
-    let former = &mut Side { objects: installed::list(cluster).await?, ..Side::new(Input::default(), None) };
+    let former = &mut Side::installed(installed::list(cluster).await?, next.repository.clone());
     Expansion { former, next, cluster: Some(cluster), context, options }.run().await
 }
 
@@ -97,7 +96,7 @@ impl Expansion<'_> {
                 pair.former.iter().for_each(|plan| self.former.claim_charts(&plan.inputs));
                 pair.next.iter().for_each(|plan| self.next.claim_charts(&plan.inputs));
             }
-            let changed = pairs.into_iter().filter(|pair| self.options.renders_all || pair.needs_rendering());
+            let changed = pairs.into_iter().filter(|pair| pair.needs_rendering());
             let rendered = changed.map(|pair| pair.render(self.former, self.next, self.context));
             let outcomes = stream::iter(rendered).buffered(AT_ONCE).collect().await;
             self.add(outcomes).await?;
@@ -131,7 +130,13 @@ impl Expansion<'_> {
 
     fn pair(&self, id: &ObjectId) -> Pair {
         let (former, next) = (self.former.plan(id, None), self.next.plan(id, self.installed()));
-        Pair { id: id.clone(), former, next, is_against_cluster: self.cluster.is_some() }
+        Pair {
+            id: id.clone(),
+            former,
+            next,
+            is_against_cluster: self.cluster.is_some(),
+            renders_all: self.options.renders_all,
+        }
     }
 
     /// Whether a deployer that the input lacks will be deleted.

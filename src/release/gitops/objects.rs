@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
 
 use crate::release::document::Document;
 
@@ -162,4 +163,19 @@ pub fn entries(document: &Document) -> BTreeMap<String, String> {
 
 pub fn is_encrypted(text: &str) -> bool {
     text.contains(ENCRYPTED)
+}
+
+/// Whether the controller of an installed deployer has done what its spec says. A failed or suspended upgrade has not.
+pub fn is_applied(deployer: &Document) -> bool {
+    let object = deployer.value();
+    let (status, generation) = (&object["status"], &object["metadata"]["generation"]);
+    let is_ready = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
+    match Kind::of(deployer) {
+        Some(Kind::Application) => status["sync"]["status"] == "Synced",
+        Some(Kind::ApplicationSet) => true,
+        _ => {
+            status["observedGeneration"] == *generation
+                && status["conditions"].as_array().is_some_and(|all| all.iter().any(is_ready))
+        }
+    }
 }

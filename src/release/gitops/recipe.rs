@@ -15,6 +15,9 @@ use crate::release::document::Document;
 use crate::release::text as yaml;
 use crate::release::tree::PathError;
 
+/// One of these is in any chart that renders a deployer.
+pub const DEPLOYER_WORDS: [&str; 3] = ["kind: Application", "toolkit.fluxcd.io/v", "repoURL"];
+
 /// It has no `Debug`, since values hold passwords.
 #[derive(Clone, PartialEq)]
 pub struct Recipe {
@@ -104,9 +107,32 @@ impl Recipe {
         Self { deployer, crds_at_install: crds_folder, parts: Vec::new(), obstacles: Vec::new(), is_remote: false }
     }
 
-    /// Folders are always built, as they hold the sources and values of other deployers.
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        self.parts.iter().flat_map(|part| match part {
+            Part::Folder(folder) => folder.components.iter().chain([&folder.path]).map(PathBuf::as_path).collect(),
+            Part::Chart(_) => Vec::new(),
+        })
+    }
+
     pub fn has_folder(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::Folder(_)))
+        self.folders().next().is_some()
+    }
+
+    /// Whether it may install other deployers, or their sources and values. Those can change while it does not.
+    pub fn may_deploy(&self) -> bool {
+        let chart_may = |chart: &ChartPart| {
+            let in_values = |layer: &ValuesLayer| matches!(layer, ValuesLayer::Values(it) if it.to_string().contains("\"repoURL\""));
+            let is_local = |it: &ChartLocation| matches!(it, ChartLocation::Local(all) if all.iter().any(|(_, files)| files.mentions(&DEPLOYER_WORDS)));
+            chart.values.iter().any(in_values) || chart.chart.as_ref().is_some_and(is_local)
+        };
+        self.parts.is_empty() || self.parts.iter().any(|part| !matches!(part, Part::Chart(chart) if !chart_may(chart)))
+    }
+
+    /// Whether all its obstacles are values that cannot be read.
+    pub fn lacks_only_values(&self) -> bool {
+        let layers =
+            self.parts.iter().flat_map(|part| if let Part::Chart(chart) = part { &chart.values[..] } else { &[] });
+        layers.filter(|layer| **layer == ValuesLayer::Unreadable).count() == self.obstacles.len()
     }
 
     /// Whether it equals `installed` but for values that cannot be read.
@@ -140,6 +166,8 @@ pub struct Inputs {
     /// From the repository's root.
     pub files: Vec<PathBuf>,
     pub missing: BTreeSet<ObjectId>,
+    /// The branches of this repository that it follows.
+    pub revisions: BTreeSet<String>,
 }
 
 impl<'a> RecipeReader<'a> {
@@ -154,7 +182,7 @@ impl<'a> RecipeReader<'a> {
         }
         if let [first, second, ..] = found[..] {
             let cause = format!(
-                "{id} is defined at {}, and differently at {}. Give one cluster's kustomization with -k",
+                "{id} is defined at {}, and differently at {}. Give one cluster's folder with -k",
                 first.place, second.place
             );
             self.obstacles.push(Obstacle { cause, state: found.iter().map(|it| it.value()).collect() });
@@ -215,6 +243,15 @@ impl<'a> RecipeReader<'a> {
         let (files, digest) = self.repository.digest(path);
         self.inputs.files.extend(files);
         self.add_obstacle(cause, digest.into());
+    }
+
+    /// For a path in another repository. If this one has it too, the two may be a fork or a mirror of each other.
+    pub fn refuse_foreign<T>(&mut self, cause: &str, state: Value, path: Option<&str>) -> Option<T> {
+        let own = path.and_then(|path| self.repository.resolve(Path::new(""), path).ok());
+        if let Some(own) = own.filter(|own| !own.as_os_str().is_empty()) {
+            self.refuse_files(cause, &own);
+        }
+        self.refuse(cause, state)
     }
 
     pub fn local_chart(&mut self, folder: &Path) -> Option<ChartLocation> {

@@ -1,19 +1,21 @@
 //! The files on one side of a change, and whether a source's URL means them.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::recipe::{items, text};
 use crate::release::chart::files::ChartFiles;
+use crate::release::kustomize;
 use crate::release::source::read_file;
 use crate::release::tree::Tree;
 
 #[derive(Clone, Default)]
 pub struct Repository {
-    /// `None` for a cluster, stdin or a URL.
+    /// `None` for stdin or a URL.
     pub tree: Option<Tree>,
     /// Of the working tree, on both sides.
     pub remotes: Vec<String>,
@@ -47,20 +49,21 @@ impl Repository {
         read_file(Some(&tree.root.join(path)).filter(|file| tree.holds(file))?).ok()
     }
 
-    /// The files at `path`, hidden ones aside, and a hash of their names and contents.
+    /// The files at `path`, hidden ones aside, and those that its kustomizations name, with a hash of them all.
     pub fn digest(&self, path: &Path) -> (Vec<PathBuf>, Vec<u8>) {
-        let (mut files, mut hash) = (Vec::new(), Sha256::new());
         let Some(tree) = &self.tree else { return Default::default() };
-        let walk = WalkDir::new(tree.root.join(path)).sort_by_file_name().into_iter();
-        let shown =
-            walk.filter_entry(|entry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b"."));
-        for entry in shown.flatten().filter(|entry| !entry.file_type().is_dir()) {
-            let file = tree.relative(entry.path());
+        let is_shown = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+        let entries = WalkDir::new(tree.root.join(path)).into_iter().filter_entry(is_shown).flatten();
+        let named = |entry: DirEntry| {
+            if entry.file_type().is_dir() { kustomize::files(entry.path()) } else { vec![entry.into_path()] }
+        };
+        let files: BTreeSet<_> = entries.flat_map(named).map(|file| tree.relative(&file).to_owned()).collect();
+        let mut hash = Sha256::new();
+        for file in &files {
             hash.update(file.as_os_str().as_encoded_bytes());
             hash.update(self.read(file).unwrap_or_default());
-            files.push(file.to_owned());
         }
-        (files, hash.finalize().to_vec())
+        (Vec::from_iter(files), hash.finalize().to_vec())
     }
 
     /// A chart, and then the charts that it depends on by `file://`.
@@ -87,12 +90,10 @@ pub fn dependencies(chart: &ChartFiles) -> Vec<Value> {
     files.flat_map(|file| items(&file["dependencies"]).to_vec()).collect()
 }
 
-/// The host and the path, which are the same over HTTPS and SSH.
+/// The owner and the name. The host may be an SSH alias, or a mirror.
 fn address(url: &str) -> String {
-    let (has_scheme, rest) = url.split_once("://").map_or((false, url), |(_, rest)| (true, rest));
-    let (authority, path) = rest.split_once(if has_scheme { '/' } else { ':' }).unwrap_or((rest, ""));
-    let host = authority.rsplit('@').next().and_then(|host| host.split(':').next()).unwrap_or_default();
-    format!("{host}/{}", path.trim_matches('/').trim_end_matches(".git")).to_lowercase()
+    let path = url.split_once("://").map_or(url.split_once(':'), |(_, rest)| rest.split_once('/'));
+    path.map_or(url, |(_, path)| path).trim_matches('/').trim_end_matches(".git").to_lowercase()
 }
 
 #[cfg(test)]
@@ -107,7 +108,7 @@ mod tests {
             ("ssh://git@example.com:22/team/fleet.git/", true),
             ("https://user:token@example.com/team/fleet.git", true),
             ("https://example.com/team/fleet-apps", false),
-            ("https://example.org/team/fleet", false),
+            ("git@work-alias:team/fleet", true),
         ];
         for (url, expected) in cases {
             assert_eq!(repository.is_at(Some(url), "apps"), expected, "{url}");

@@ -1,7 +1,7 @@
 //! One side of a change: the repository before it, the repository after it, or a cluster.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::objects::{Kind, ObjectId, Objects};
 use super::recipe::{Inputs, Recipe, RecipeReader};
@@ -18,6 +18,8 @@ pub struct Side {
     pub input: Input,
     pub repository: Repository,
     pub(super) objects: Objects,
+    /// Those of the deployers that were followed. Each may hold patches and variables.
+    deployer_files: Vec<PathBuf>,
 }
 
 /// A deployer, and what it would install.
@@ -25,13 +27,24 @@ pub struct Plan {
     pub document: Document,
     pub recipe: Recipe,
     pub inputs: Inputs,
+    pub is_defined_twice: bool,
 }
 
 impl Side {
     pub fn new(input: Input, tree: Option<Tree>) -> Self {
         let mut objects = Objects::default();
         input.documents.iter().for_each(|document| objects.add(document));
-        Self { input, repository: Repository { tree, remotes: Vec::new() }, objects }
+        Self { input, repository: Repository { tree, remotes: Vec::new() }, objects, deployer_files: Vec::new() }
+    }
+
+    /// A cluster's objects name the same files as the repository's.
+    pub(super) fn installed(objects: Objects, repository: Repository) -> Self {
+        Self { input: Input::default(), repository, objects, deployer_files: Vec::new() }
+    }
+
+    /// The files that may have changed an object on its way from its own.
+    pub(super) fn patch_files(&self) -> Vec<PathBuf> {
+        [&self.deployer_files[..], &self.input.kustomize_files].concat()
     }
 
     /// What the repository lacks is looked for in `cluster`.
@@ -49,7 +62,13 @@ impl Side {
             Kind::Application => argo::application(id, spec, &mut reader),
             _ => argo::application_set(id, spec, &mut reader),
         };
-        Some(Plan { document, recipe: Recipe { obstacles: reader.obstacles, ..recipe }, inputs: reader.inputs })
+        let is_defined_twice = self.objects.get(id).len() > 1;
+        Some(Plan {
+            document,
+            is_defined_twice,
+            recipe: Recipe { obstacles: reader.obstacles, ..recipe },
+            inputs: reader.inputs,
+        })
     }
 
     /// What a Flux Kustomization substitutes, and the ConfigMaps and Secrets that this side lacks for that.
@@ -70,6 +89,7 @@ impl Side {
             return Err(InputError::TooLarge(deployer.place.clone()));
         }
         built.documents.iter().for_each(|document| self.objects.add(document));
+        self.deployer_files.push(deployer.place.file.clone().into());
         self.input.documents.append(&mut built.documents);
         self.input.kustomize_files.append(&mut built.kustomize_files);
         Ok(())

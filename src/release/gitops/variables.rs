@@ -17,8 +17,7 @@ const OPT_OUT: &str = "kustomize.toolkit.fluxcd.io/substitute";
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| built_in(r"\$(\$?)\{([A-Za-z_]\w*)(?::?[=-]([^}]*))?\}"));
 
 pub struct Variables {
-    /// `None` for one that is encrypted.
-    values: BTreeMap<String, Option<String>>,
+    values: BTreeMap<String, String>,
     /// Whether a variable that is not among them is known to be unset.
     is_complete: bool,
 }
@@ -32,13 +31,10 @@ impl Variables {
             let kind = if reference["kind"] == "Secret" { Kind::Secret } else { Kind::ConfigMap };
             let holder = reader.find(&ObjectId::new(kind, namespace, text(&reference["name"]).unwrap_or_default()));
             variables.is_complete &= holder.is_some();
-            let readable = |(name, value): (String, String)| (name, Some(value).filter(|value| !is_encrypted(value)));
-            variables.values.extend(holder.into_iter().flat_map(entries).map(readable));
+            variables.values.extend(holder.into_iter().flat_map(entries));
         }
         for (name, value) in post_build["substitute"].as_object().into_iter().flatten() {
-            variables
-                .values
-                .insert(name.clone(), Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
+            variables.values.insert(name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned));
         }
         Some(variables)
     }
@@ -63,7 +59,7 @@ impl Variables {
             Value::Object(fields) => fields.values_mut().for_each(|field| self.substitute_in(field)),
             Value::Array(items) => items.iter_mut().for_each(|item| self.substitute_in(item)),
             Value::String(text) if VARIABLE.is_match(text) => {
-                let replaced = VARIABLE.replace_all(text, |found: &Captures| self.value_of(found)).into_owned();
+                let replaced = VARIABLE.replace_all(text, |found: &Captures| self.value_of(found, text)).into_owned();
                 // Flux substitutes in YAML, so that the result may be a number or a boolean. A version stays text.
                 *value = scalar::plain(&replaced).filter(|typed| !typed.is_f64()).unwrap_or(replaced.into());
             }
@@ -71,14 +67,16 @@ impl Variables {
         }
     }
 
-    fn value_of(&self, found: &Captures) -> String {
+    fn value_of(&self, found: &Captures, text: &str) -> String {
         let default = found.get(3).map_or("", |default| default.as_str());
         match self.values.get(&found[2]) {
             _ if !found[1].is_empty() => &found[0][1..],
-            Some(Some(value)) if !value.is_empty() => value,
-            Some(Some(_)) => default,
+            // Where it is all of a value, the ciphertext takes its place, so that a change of it shows.
+            Some(value) if is_encrypted(value) && found[0] != *text => &found[0],
+            Some(value) if !value.is_empty() => value,
+            Some(_) => default,
             None if self.is_complete => default,
-            Some(None) | None => &found[0],
+            None => &found[0],
         }
         .to_owned()
     }
@@ -104,17 +102,18 @@ mod tests {
 
     #[test]
     fn what_is_not_known_stays_as_it_is_written() {
-        let values = [("on", Some("true")), ("version", Some("1.10")), ("secret", None)];
+        let values = [("on", "true"), ("version", "1.10"), ("secret", "ENC[AES256_GCM,a]")];
         let cases = [
             ("${on}", true, json!(true)),
             ("${version}", true, json!("1.10")),
             ("a.${on}.$${on}", true, json!("a.true.${on}")),
             ("${unset:=2}", true, json!(2)),
             ("${unset:=2}", false, json!("${unset:=2}")),
-            ("${secret}", true, json!("${secret}")),
+            ("a.${secret}", true, json!("a.${secret}")),
+            ("${secret}", true, json!("ENC[AES256_GCM,a]")),
         ];
         for (text, is_complete, expected) in cases {
-            let values = values.map(|(name, value)| (name.to_owned(), value.map(str::to_owned))).into();
+            let values = values.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
             let mut value = json!(text);
             Variables { values, is_complete }.substitute_in(&mut value);
             assert_eq!(value, expected, "{text}");
