@@ -1,8 +1,9 @@
 //! What the guard adds to a change of a CRD.
 
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
-use e2e::{Crd, Guard, NEW, Plane, Proxy, Reply};
+use e2e::{Crd, Guard, NEW, Plane, Proxy, Reply, wait_until};
 
 use crate::fleet::{self, Fleet, KIB};
 use crate::report::{Figure, Target, median};
@@ -27,6 +28,13 @@ pub fn reapply(settings: &Settings) -> Vec<Figure> {
     fleet::install(plane.api(), &crds);
     let (bare, guarded) = crds.split_at(CRDS);
     guarded.iter().for_each(|crd| guard.cover(crd));
+    // New CRDs set off sweeps, which are no part of an apply.
+    let sent = || proxy.count(|request| !request.is_watch());
+    wait_until("the sweeps to end", || {
+        let before = sent();
+        thread::sleep(Duration::from_secs(10));
+        sent() == before
+    });
     system::let_calm_down(&plane);
 
     let apply = |crd: &Crd| {
@@ -37,7 +45,7 @@ pub fn reapply(settings: &Settings) -> Vec<Figure> {
         assert!(reply.is_ok(), "{}", reply.text());
         seconds
     };
-    let (requests, allowed) = (proxy.count(|request| !request.is_watch()), guard.decisions("allowed"));
+    let (requests, allowed) = (sent(), guard.decisions("allowed"));
     let mut rounds = Vec::new();
     for round in 0..settings.rounds * APPLIES_A_ROUND {
         let mut seconds = [0.0; 2];
@@ -53,7 +61,7 @@ pub fn reapply(settings: &Settings) -> Vec<Figure> {
         Figure::new("with the guard", each(1), "ms"),
         Figure::new("time against no guard", total(1) / total(0), "times").target(Target::AtMost(1.15)),
         Figure::count("applies that it was asked about", (guard.decisions("allowed") - allowed) as f64),
-        Figure::count("requests that it sent", (proxy.count(|request| !request.is_watch()) - requests) as f64)
+        Figure::count("requests that it sent", (sent() - requests) as f64)
             .target(Target::AtMost(0.0)),
     ]
 }

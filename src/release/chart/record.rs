@@ -1,6 +1,6 @@
 //! The size of the record that Helm keeps of a release: the chart and its manifest, as JSON, gzipped, in base64.
 
-use std::io::{self, Read};
+use std::io;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
@@ -26,6 +26,10 @@ pub fn excess(chart: &ChartFiles, rendered: &[u8]) -> Option<usize> {
     let is_template = |part: &&str| part.lines().next().is_some_and(|source| source.contains("/templates/"));
     let manifest: Vec<_> = rendered.split("---\n# Source: ").filter(is_template).collect();
     let record = json!({"files": files, "values": chart.default_values(), "manifest": manifest}).to_string();
-    let packed = io::copy(GzEncoder::new(record.as_bytes(), Compression::best()).by_ref(), &mut io::sink()).ok()?;
-    base64::encoded_len(packed as usize, true).filter(|bytes| *bytes > LARGEST_RECORD)
+    let excess = |level: Compression| {
+        let packed = io::copy(&mut GzEncoder::new(record.as_bytes(), level), &mut io::sink()).ok()?;
+        base64::encoded_len(packed as usize, true).filter(|bytes| *bytes > LARGEST_RECORD)
+    };
+    // Helm's level is slow, and what fits at the fastest fits at that one too.
+    excess(Compression::fast()).and_then(|_| excess(Compression::best()))
 }

@@ -56,6 +56,8 @@ pub struct Build<'a> {
     pub context: &'a RenderContext,
     pub deployer: Arc<Deployer>,
     pub is_upgrade: bool,
+    /// Whether it is the side that is about to be installed.
+    pub is_next: bool,
     /// Where a chart's documents are said to be.
     pub place: &'a Place,
 }
@@ -147,7 +149,7 @@ impl Build<'_> {
             is_upgrade: self.is_upgrade && self.deployer.is_helm(),
         };
         let manifests = template.offline(&local.path, self.context, MOST).await?;
-        if self.deployer.is_helm() {
+        if self.deployer.is_helm() && self.is_next {
             built.doubt = chart::lookup_doubt(&files);
             built.excess = chart::record_excess(&local.path, &files, &manifests).await?;
         }
