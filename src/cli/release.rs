@@ -303,8 +303,11 @@ pub async fn read_files(paths: &[PathBuf]) -> Result<Release, Error> {
 
 /// A suggested command repeats `--set`, since values decide which CRDs a chart has. A credential does not.
 fn without_credentials(values: &str) -> String {
-    let is_credential =
-        |key: &str| ["password", "secret", "token", "key"].iter().any(|word| key.to_lowercase().contains(word));
+    let is_credential = |key: &str| {
+        let key = key.to_lowercase();
+        ["password", "secret", "token"].iter().any(|word| key.contains(word))
+            || key.split(['.', '_', '[']).any(|step| ["key", "keys", "keyid"].iter().any(|end| step.ends_with(end)))
+    };
     let hide = |pair: &str| match pair.split_once('=') {
         Some((key, value)) if is_credential(key) && !matches!(value, "true" | "false") => format!("{key}=HIDDEN"),
         _ => pair.to_owned(),
@@ -325,4 +328,17 @@ fn ignore(text: &str) -> Result<Ignore, String> {
         format!("{code:?} is no finding's code. They are {}", text::list(Code::all().map(|code| code.to_string()), 99))
     };
     Ok(Ignore { code: Code::from_str(code, true).map_err(unknown)?, resource })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_credential_is_hidden() {
+        assert_eq!(
+            without_credentials("keycloak.replicas=2,apiKey=a,tls.key=b,auth.password=c,secrets.create=true"),
+            "keycloak.replicas=2,apiKey=HIDDEN,tls.key=HIDDEN,auth.password=HIDDEN,secrets.create=true"
+        );
+    }
 }

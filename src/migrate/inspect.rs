@@ -118,7 +118,7 @@ impl Engine {
             report.enter(Phase::Pending, Reason::NeedsMigration, message);
             return (report, None);
         };
-        if let Some(obstacle) = remedy::never_served(crd) {
+        if let Some(obstacle) = remedy::not_served(crd) {
             obstacle.mark(&mut report);
             return (report, None);
         }

@@ -194,7 +194,7 @@ impl Engine {
 fn obstacle(crd: &Crd, options: &Options) -> Option<Obstacle> {
     let is_the_rescue = options.after_own_edit && crd.rescued_versions().is_subset(&options.retire);
     let unfinished_rescue = if is_the_rescue { None } else { remedy::unfinished_rescue(crd) };
-    remedy::never_served(crd).or_else(|| remedy::unreadable_edit(crd)).or(unfinished_rescue)
+    remedy::not_served(crd).or_else(|| remedy::unreadable_edit(crd)).or(unfinished_rescue)
 }
 
 /// Also returns the read of the CRD that the route was planned from.

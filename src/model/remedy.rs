@@ -216,8 +216,15 @@ pub fn no_served_version() -> Obstacle {
     )
 }
 
-/// For a CRD that the API server has never served.
-pub fn never_served(crd: &Crd) -> Option<Obstacle> {
+pub const BEING_DELETED: &str = "the CRD is being deleted, and only its objects' finalizers hold it up. That cannot be \
+                                 undone, and every object goes with it";
+
+/// For a CRD that the API server has never served, or is deleting.
+pub fn not_served(crd: &Crd) -> Option<Obstacle> {
+    if crd.is_terminating {
+        let save = format!("kubectl get {} --all-namespaces -o yaml", text::shell_word(&crd.name));
+        return Some(Obstacle::new(Reason::CrdNotServed, format!("{BEING_DELETED}. Save those that are left: {save}")));
+    }
     let said = text::clip(&text::printable(crd.refusal_to_serve()?), 300);
     let message = format!(
         "the CRD never became Established: {said}. Give it names that no other CRD of its group has, or delete one of the two"

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -15,6 +16,7 @@ use super::source::Input;
 use crate::api::EDIT_ANNOTATION;
 use crate::model::crd::version::{is_older, priority};
 use crate::model::install::last_applied::LAST_APPLIED;
+use crate::model::validate::pattern::built_in;
 use crate::model::{CRD_API_VERSION, Crd, Definition, InstallerMarks, Method};
 
 const V1BETA1: &str = "apiextensions.k8s.io/v1beta1";
@@ -247,11 +249,18 @@ struct VersionOutline {
 }
 
 impl CrdOutline {
+    /// An annotation may hold a template for another program, so only Helm's own words count there.
     fn has_template_action(&self) -> bool {
+        static HELM_ACTION: LazyLock<Regex> =
+            LazyLock::new(|| built_in(r"\{\{[^}]*(\.(Values|Release|Chart)\b|\b(include|template) )"));
         let mut metadata = json!({"metadata": self.metadata});
         forget_server_state(&mut metadata);
-        let settings = self.spec.iter().flat_map(|spec| [&spec.group, &spec.conversion]).chain([&metadata]);
-        settings.map(Value::to_string).any(|text| ["{{ ", "{{-", "{{."].iter().any(|action| text.contains(action)))
+        let settings =
+            self.spec.iter().flat_map(|spec| [&spec.group, &spec.conversion]).chain([&self.metadata["name"]]);
+        HELM_ACTION.is_match(&metadata.to_string())
+            || settings
+                .map(Value::to_string)
+                .any(|text| ["{{ ", "{{-", "{{."].iter().any(|action| text.contains(action)))
     }
 }
 

@@ -114,6 +114,10 @@ impl FactSource for Files<'_> {
         Ok(if names.is_empty() { Err(Gap::NoCluster) } else { Ok(names.into_iter().collect()) })
     }
 
+    async fn has_service(&self, _: &str, _: &str) -> Fact<bool> {
+        Err(Gap::NoCluster)
+    }
+
     async fn kinds(&self, _: &str) -> Fact<BTreeSet<String>> {
         Err(Gap::NoCluster)
     }

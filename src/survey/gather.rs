@@ -10,9 +10,11 @@ use crate::check::compare::change::unreadable;
 use crate::check::compare::live_crds::find_collisions;
 use crate::check::compare::unchanged::is_applied;
 use crate::check::compare::{CrdChange, InstalledSet, LiveCrd, LiveCrds, manifests, membership, refusals};
-use crate::check::{CheckOptions, CrdFacts, Fact, Facts, Gap, Manifest, ManifestFault, NewCrd, Objects, Partial};
+use crate::check::{
+    CheckOptions, CrdFacts, Fact, Facts, Gap, Manifest, ManifestFault, MissingService, NewCrd, Objects, Partial,
+};
 use crate::model::{Crd, Definition, MixedOwnerCheck, MixedOwners, Obstacle, StoredRelease};
-use crate::release::{PackedJson, Release, ReleaseCrd};
+use crate::release::{Document, PackedJson, Release, ReleaseCrd};
 
 /// CRDs that are held in memory, parsed, at once.
 const AT_ONCE: usize = 8;
@@ -41,6 +43,8 @@ pub trait FactSource {
     async fn helm_releases(&self) -> &[StoredRelease];
 
     async fn objects_of(&self, crd: &Crd) -> Result<Fact<Objects>, Obstacle>;
+
+    async fn has_service(&self, namespace: &str, name: &str) -> Fact<bool>;
 
     /// The kinds that are served at this `apiVersion`.
     async fn kinds(&self, api_version: &str) -> Fact<BTreeSet<String>>;
@@ -75,6 +79,7 @@ pub async fn gather(source: &impl FactSource, release: &Release, options: &Check
             manifests::of_kind(release, crd).for_each(|document| objects.add(document));
         }
     }
+    facts.missing_services = missing_services(source, release, &facts).await;
     facts.manifests =
         if release.is_retirement { Err(Gap::NoRelease) } else { Ok(faulty_manifests(source, release, &facts).await) };
     Ok(facts)
@@ -95,6 +100,9 @@ async fn known_crd(
     if !is_unchanged || options.installed || options.migrates_all || crd.is_being_edited() {
         let change = CrdChange::new(live.clone(), entry.outcome(&live))?;
         facts = CrdFacts { is_unchanged, ..change.facts(entry.retirement()) };
+        if options.installed || entry.origin().is_some_and(|origin| origin.is_skipped(options.method, true)) {
+            facts.new_features = change.new_features();
+        }
         source.read_objects(&mut facts, &change).await?;
         if facts.objects.metadata.as_ref().is_ok_and(|metadata| metadata.writes.len() > 1) {
             mixed_check = MixedOwnerCheck::new(&crd, &change.next);
@@ -128,6 +136,32 @@ async fn new_crd(
     };
     source.try_creation(&mut crd, &document).await?;
     Ok(Some(crd))
+}
+
+/// Only a whole release tells that it does not bring a Service. A CRD with one version never calls its webhook.
+async fn missing_services(source: &impl FactSource, release: &Release, facts: &Facts) -> Vec<MissingService> {
+    let known = facts.crds.iter().map(|crd| (&crd.next, crd.origin.as_ref()));
+    let mut missing = Vec::new();
+    for (crd, origin) in known.chain(facts.new_crds.iter().map(|crd| (&crd.next, Some(&crd.origin)))) {
+        let is_whole = membership::is_whole(release, &facts.options) || origin.is_some_and(|it| it.deployer.is_some());
+        let Some((namespace, name)) = crd.webhook_service.as_ref().filter(|_| is_whole && crd.versions.len() > 1)
+        else {
+            continue;
+        };
+        let is_it = |it: &Document| {
+            it.kind == "Service" && it.name == *name && it.namespace.as_ref().is_none_or(|own| own == namespace)
+        };
+        let found =
+            if release.objects.iter().any(is_it) { Ok(true) } else { source.has_service(namespace, name).await };
+        if found != Ok(true) {
+            missing.push(MissingService {
+                crd: crd.name.clone(),
+                service: format!("{namespace}/{name}"),
+                gap: found.err(),
+            });
+        }
+    }
+    missing
 }
 
 async fn faulty_manifests(source: &impl FactSource, release: &Release, facts: &Facts) -> Vec<Manifest> {

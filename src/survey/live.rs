@@ -15,7 +15,7 @@ use super::{admission, apply, children, clients, objects, serving};
 use crate::api::Report;
 use crate::check::compare::{CrdChange, InstalledSet, LiveCrd, LiveCrds, ObjectChecks, membership};
 use crate::check::{CheckOptions, CrdFacts, Dependents, Fact, Facts, Gap, NewCrd, Objects, Partial, StorageFix};
-use crate::cluster::{Cluster, Servers, crds, kinds};
+use crate::cluster::{Cluster, Pager, Request, Servers, crds, kinds};
 use crate::migrate::{Engine, Options, Reporter, mixed_owners};
 use crate::model::{
     ApiError, Crd, Definition, MixedOwnerCheck, MixedOwners, Obstacle, StoredRelease, Target, validate,
@@ -192,6 +192,13 @@ impl FactSource for ClusterSurvey<'_> {
 
     async fn objects_of(&self, crd: &Crd) -> Result<Fact<Objects>, Obstacle> {
         objects::names(self.cluster, crd).await
+    }
+
+    async fn has_service(&self, namespace: &str, name: &str) -> Fact<bool> {
+        // The read-only role may list, but not get.
+        let list = Request::get(["api", "v1", "namespaces", namespace, "services"]);
+        let page = Pager::first(self.cluster, list.query("fieldSelector", format!("metadata.name={name}")), 1).await;
+        page.map(|page| !page.items.is_empty()).map_err(|error| Gap::Failed(error.into()))
     }
 
     async fn kinds(&self, api_version: &str) -> Fact<BTreeSet<String>> {

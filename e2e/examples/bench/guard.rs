@@ -61,8 +61,7 @@ pub fn reapply(settings: &Settings) -> Vec<Figure> {
         Figure::new("with the guard", each(1), "ms"),
         Figure::new("time against no guard", total(1) / total(0), "times").target(Target::AtMost(1.15)),
         Figure::count("applies that it was asked about", (guard.decisions("allowed") - allowed) as f64),
-        Figure::count("requests that it sent", (sent() - requests) as f64)
-            .target(Target::AtMost(0.0)),
+        Figure::count("requests that it sent", (sent() - requests) as f64).target(Target::AtMost(0.0)),
     ]
 }
 

@@ -2,6 +2,7 @@
 
 mod dependents;
 mod edits;
+mod effects;
 mod fixture;
 mod fleet;
 mod gate;

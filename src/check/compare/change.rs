@@ -8,7 +8,7 @@ use crate::api::Reason;
 use crate::check::facts::{CrdFacts, StorageFix};
 use crate::model::crd::json::version_entry;
 use crate::model::crd::version::{is_older, priority};
-use crate::model::{Definition, Obstacle, StorageMove};
+use crate::model::{Definition, Obstacle, StorageMove, validate};
 use crate::release::Retirement;
 
 pub struct CrdChange {
@@ -51,6 +51,28 @@ impl CrdChange {
             facts.new_fields.extend(next.schema(&version.name).paths_missing_in(now.schema(&version.name)));
         }
         facts
+    }
+
+    /// What the release's CRD allows and the live one does not, besides versions and fields.
+    pub fn new_features(&self) -> BTreeSet<String> {
+        let Self { now, next, .. } = self;
+        let short_names = next.crd.names.short_names.iter().filter(|name| !now.crd.names.short_names.contains(name));
+        let mut features: BTreeSet<_> = short_names.map(|name| format!("the short name {name}")).collect();
+        for version in next.crd.served().map(|version| &version.name).filter(|name| now.crd.serves(name)) {
+            let entries = version_entry(&self.now_value, version).zip(version_entry(&self.next_value, version));
+            let Some((ours, theirs)) = entries else { continue };
+            let is_new = |name: &&str| ours["subresources"][name].is_null() && !theirs["subresources"][name].is_null();
+            features
+                .extend(["status", "scale"].into_iter().filter(is_new).map(|name| format!("the {name} subresource")));
+            let selectable = |entry: &Value| -> BTreeSet<String> {
+                let fields = entry["selectableFields"].as_array().into_iter().flatten();
+                fields.filter_map(|field| Some(format!("the field selector {}", field["jsonPath"].as_str()?))).collect()
+            };
+            features.extend(&selectable(theirs) - &selectable(ours));
+            let lifted = validate::lifted(now.schema(version), next.schema(version));
+            features.extend(lifted.iter().map(|rule| format!("a looser rule than {rule}")));
+        }
+        features
     }
 
     fn storage_fix(&self, may_roll_back: bool) -> StorageFix {

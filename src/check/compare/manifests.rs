@@ -11,6 +11,8 @@ use crate::model::validate::{self, Validator};
 use crate::model::{Crd, Method};
 use crate::release::{ChartPart, Document, PackedJson, Release, ReleaseCrd};
 
+const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
+
 /// The faulty ones among the objects that a CRD defines, and the objects that none does.
 pub fn against_crds<'a>(
     release: &'a Release,
@@ -97,14 +99,13 @@ pub fn of_kind<'a>(release: &'a Release, crd: &'a Crd) -> impl Iterator<Item = &
 
 /// A folder of manifests also holds files for other tools, in the same form.
 pub fn is_for_cluster(document: &Document) -> bool {
+    let (group, _) = document.group_version();
     // OLM reads a bundle's ClusterServiceVersion, and applies what that describes.
-    let is_local = document.group_version().0.ends_with(".config.k8s.io")
-        || (document.group_version().0, document.kind.as_str()) == ("operators.coreos.com", "ClusterServiceVersion")
-        || document
-            .json
-            .as_ref()
-            .is_some_and(|json| json.text().contains(r#""config.kubernetes.io/local-config":"true""#));
-    let has_name = !document.name.is_empty()
-        || document.json.as_ref().is_some_and(|json| json.text().contains(r#""generateName":"#));
-    !document.api_version.is_empty() && !document.kind.is_empty() && has_name && !is_local
+    let is_for_tool = group.ends_with(".config.k8s.io")
+        || (group, &*document.kind) == ("operators.coreos.com", "ClusterServiceVersion");
+    // Few documents need to be parsed to tell.
+    let is_local =
+        document.text().contains(LOCAL_CONFIG) && document.value()["metadata"]["annotations"][LOCAL_CONFIG] == "true";
+    let has_name = !document.name.is_empty() || document.value()["metadata"]["generateName"].is_string();
+    !document.api_version.is_empty() && !document.kind.is_empty() && has_name && !is_for_tool && !is_local
 }

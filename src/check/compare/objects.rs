@@ -11,7 +11,7 @@ use crate::check::facts::{
 };
 use crate::model::crd::json::version_schema;
 use crate::model::loss::{self, Transform};
-use crate::model::validate::{self, Validator};
+use crate::model::validate::{self, Effects, Validator};
 use crate::model::{AcceptedLoss, Object, ObjectView, path, saved};
 
 /// Paths and rules that are kept of one comparison. A map's keys make paths of their own, without end.
@@ -48,6 +48,8 @@ struct RuleCheck {
     /// Then the live schema is the release's, so every broken rule counts.
     is_installed: bool,
     ratchets: bool,
+    /// Whether the live CRD serves the version already, so that its clients meet the change unawares.
+    is_known_version: bool,
     invalid: RuleViolations,
 }
 
@@ -113,6 +115,7 @@ impl ObjectChecks {
                     compares: !loses_version,
                     is_installed,
                     ratchets,
+                    is_known_version: through == version,
                     invalid: RuleViolations::default(),
                 });
             }
@@ -219,6 +222,15 @@ impl RuleCheck {
             unevaluated.retain(|rule| !already.unevaluated.contains(rule));
         }
         keep(&mut self.invalid.unevaluated, unevaluated);
+        if self.is_known_version {
+            let Effects { defaults, merges } = self.next.effects_since(&self.now, &object.value);
+            for (found, all) in [(defaults, &mut self.invalid.defaulted), (merges, &mut self.invalid.merged_anew)] {
+                if !found.is_empty() {
+                    all.objects.add(&object.id);
+                    keep(&mut all.rules, found);
+                }
+            }
+        }
         if !broken.is_empty() {
             let is_unwritable = broken.iter().any(|rule| rule.refuses_every_write(self.ratchets));
             let breach = if is_unwritable { &mut self.invalid.unwritable } else { &mut self.invalid.editable };

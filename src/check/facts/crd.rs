@@ -28,6 +28,8 @@ pub struct CrdFacts {
     pub fits_unconverted: bool,
     /// Paths that the release's schemas have, and the live ones lack.
     pub new_fields: BTreeSet<String>,
+    /// What else the release's CRD allows, and the live one does not. It is known only where that one may stay.
+    pub new_features: BTreeSet<String>,
     /// The fewest served versions that between them show every stored value.
     pub full_views: BTreeSet<String>,
     pub collision: Option<Collision>,
@@ -55,6 +57,7 @@ impl CrdFacts {
             leaving: BTreeSet::new(),
             fits_unconverted: true,
             new_fields: BTreeSet::new(),
+            new_features: BTreeSet::new(),
             full_views: BTreeSet::new(),
             collision: None,
             applies: Vec::new(),

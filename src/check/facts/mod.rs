@@ -39,6 +39,8 @@ pub struct Facts {
     /// The release's other objects, where something is amiss.
     pub manifests: Fact<Vec<Manifest>>,
     pub dependents: Dependents,
+    /// The conversion webhooks' Services that the release lacks, and that the cluster may lack too.
+    pub missing_services: Vec<MissingService>,
     pub unrendered: Vec<Unrendered>,
     pub oversized: Vec<Oversized>,
 }
@@ -53,6 +55,7 @@ impl Facts {
             new_crds: Vec::new(),
             owners: BTreeSet::new(),
             removed_crds: Partial::unknown(Gap::NotAsked),
+            missing_services: Vec::new(),
             unrendered: Vec::new(),
             oversized: Vec::new(),
             manifests: Err(Gap::NotAsked),
@@ -82,6 +85,14 @@ pub struct NewCrd {
     pub origin: Origin,
     pub collision: Option<Collision>,
     pub creation: Partial<Refusal>,
+}
+
+pub struct MissingService {
+    pub crd: String,
+    /// With its namespace.
+    pub service: String,
+    /// Why the cluster could not be asked, if it could not.
+    pub gap: Option<Gap>,
 }
 
 /// A CRD that its installer will delete.

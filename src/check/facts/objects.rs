@@ -186,6 +186,10 @@ pub struct RuleViolations {
     /// The server lets an edit of these through, as long as it leaves the invalid value alone.
     pub editable: InvalidObjects,
     pub unevaluated: BTreeSet<BrokenRule>,
+    /// These stay valid, and gain a default.
+    pub defaulted: InvalidObjects,
+    /// These stay valid, and hold a list or a map that will be merged in another way.
+    pub merged_anew: InvalidObjects,
 }
 
 /// Objects, and the rules that they break.

@@ -20,6 +20,8 @@ fn find(crd: &CrdFacts, facts: &Facts) -> Option<Finding> {
     let now = facts.server_time?;
     let managers: BTreeSet<_> = (crd.provenance.owners.iter())
         .filter(|owner| owner.manager != PRODUCT && !is_by_hand(&owner.manager))
+        // Helm writes a CRD from a chart's crds/ only once, and leaves it to whoever applies it next.
+        .filter(|owner| owner.manager != "helm" || crd.provenance.helm_release.is_some())
         .filter(|owner| owner.time.is_some_and(|time| now.duration_since(time) < LATELY))
         .filter(|owner| owner.fields.get("f:spec").is_some_and(owns_more_than_ca_bundle))
         .map(|owner| owner.manager.clone())

@@ -1,12 +1,28 @@
 use super::phrases::is_conversion;
-use crate::check::{Code, CrdFacts, Facts, Finding, Fix, FixCommand, Gap, Judge, JudgeRule, ServingFault};
+use crate::check::{
+    Code, CrdFacts, Facts, Finding, Fix, FixCommand, Gap, Judge, JudgeRule, MissingService, ServingFault,
+};
 use crate::model::text::shell_word;
 
 pub const JUDGE: Judge =
-    Judge::new(Code::ConversionUnavailable, "whether the conversion webhook works", JudgeRule::OncePerCrd(find))
+    Judge::new(Code::ConversionUnavailable, "whether the conversion webhook works", JudgeRule::Release(find))
         .needs_cluster();
 
-fn find(crd: &CrdFacts, facts: &Facts) -> Option<Finding> {
+fn find(facts: &Facts) -> Vec<Finding> {
+    let failing = facts.crds.iter().filter_map(|crd| failing(crd, facts));
+    failing.chain(facts.missing_services.iter().map(missing_service)).collect()
+}
+
+fn missing_service(MissingService { crd, service, gap }: &MissingService) -> Finding {
+    let message = format!(
+        "its conversion webhook is the Service {service}, which is neither in the cluster nor in the release, so no object \
+         can be converted"
+    );
+    let advice = "correct the Service's name and namespace in the CRD, or first install what brings that Service";
+    gap.as_ref().map_or_else(|| JUDGE.blocker(crd, message, Fix::by_hand(advice)), |gap| JUDGE.unchecked(crd, gap))
+}
+
+fn failing(crd: &CrdFacts, facts: &Facts) -> Option<Finding> {
     let installed = crd.serving.found.iter().find_map(|fault| match fault {
         ServingFault::Unreadable { version, cause } if is_conversion(cause.reason) => {
             let advice = "see that the operator's pods are ready, and that the CRD's caBundle signs their certificate";

@@ -35,6 +35,8 @@ fn find(facts: &Facts) -> Vec<Finding> {
         } else if !crd.new_fields.is_empty() {
             let fields = format!("its fields {}", list(&crd.new_fields, 10));
             missing(crd.name(), origin, &fields, "what the operator writes there is pruned")
+        } else if !crd.new_features.is_empty() {
+            missing(crd.name(), origin, &list(&crd.new_features, 10), "the operator's requests that need that fail")
         } else {
             None
         };

@@ -2,6 +2,7 @@ use super::phrases::is_conversion;
 use crate::check::{
     Code, Collision, CrdFacts, Facts, Finding, Fix, FixCommand, Judge, JudgeRule, ServingFault, Severity,
 };
+use crate::model::remedy::BEING_DELETED;
 use crate::model::text::{list, shell_word};
 
 pub const JUDGE: Judge =
@@ -13,6 +14,7 @@ fn find(facts: &Facts) -> Vec<Finding> {
     let mut findings: Vec<_> =
         collisions.filter_map(|(name, collision)| Some(names_taken(name, collision.as_ref()?))).collect();
     for crd in facts.crds.iter().filter(|crd| crd.collision.is_none()) {
+        findings.extend(crd.now.is_terminating.then(|| being_deleted(crd)));
         findings.extend(crd.serving.found.iter().find_map(|fault| not_served(crd, fault)));
         findings.extend(serves_nothing(crd, facts));
         findings.extend(crd.serving.gap.iter().map(|gap| JUDGE.unchecked(crd.name(), gap)));
@@ -25,6 +27,13 @@ fn names_taken(crd: &str, Collision { other, names }: &Collision) -> Finding {
     let message =
         format!("the API server accepts this CRD but will not serve it, because {other} already has the name {names}");
     JUDGE.blocker(crd, message, Fix::by_hand("give one of the two CRDs other names, or another group"))
+}
+
+fn being_deleted(crd: &CrdFacts) -> Finding {
+    let save = FixCommand::Kubectl(format!("get {} --all-namespaces -o yaml", shell_word(crd.name())));
+    let advice =
+        "let the deletion end, install the release, and create the objects again. First save those that are left";
+    JUDGE.blocker(crd.name(), BEING_DELETED, Fix::run(advice, save))
 }
 
 fn not_served(crd: &CrdFacts, fault: &ServingFault) -> Option<Finding> {

@@ -17,6 +17,8 @@ fn find(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
             Observation::Objects(invalid) => {
                 all.unwritable.overlay(&invalid.unwritable);
                 all.editable.overlay(&invalid.editable);
+                all.defaulted.overlay(&invalid.defaulted);
+                all.merged_anew.overlay(&invalid.merged_anew);
                 all.unevaluated.extend(invalid.unevaluated.iter().cloned());
             }
             Observation::NoObjects | Observation::Unserved => tightened.extend(validation.tightened.iter().cloned()),
@@ -25,12 +27,20 @@ fn find(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     }
     let (severity, refused) = refused_writes(crd);
     findings.extend(invalid(crd, all.unwritable, severity, &refused));
+    let scopes = list(BTreeSet::from_iter(all.editable.rules.iter().map(BrokenRule::scope)), 10);
     let ratcheted = if facts.has_cluster() {
-        "This cluster ratchets, so it still takes an edit that leaves the invalid value alone"
+        format!("This cluster ratchets, so it still takes an edit that changes nothing in {scopes}")
     } else {
-        "Before Kubernetes 1.30 every write of them is refused. From then on, ratcheting lets an edit of other fields through"
+        format!(
+            "Before Kubernetes 1.30 every write of them is refused. From then on, an edit passes if it changes nothing in {scopes}"
+        )
     };
-    findings.extend(invalid(crd, all.editable, Severity::Warning, ratcheted));
+    findings.extend(invalid(crd, all.editable, Severity::Warning, &ratcheted));
+    let advice = "if that default does not suit them, set another value in their manifests";
+    findings.extend(affected(crd, all.defaulted, "would gain a value from a new default", advice));
+    let advice = "after the install, apply their manifests unchanged before you remove anything from them. Until then, a \
+                  server-side apply may keep what it drops, or conflict with another field manager";
+    findings.extend(affected(crd, all.merged_anew, "would be merged in another way", advice));
     if !tightened.is_empty() {
         let rules = broken_rules(&tightened);
         let message = format!("the release has new rules or defaults, which may not suit existing objects: {rules}");
@@ -49,8 +59,24 @@ fn invalid(crd: &CrdFacts, found: InvalidObjects, severity: Severity, effect: &s
         "{objects} would break the new schema: {}. {effect}. OLM refuses such an upgrade",
         broken_rules(&rules)
     );
-    let fix = Fix::by_hand("edit those objects so that they pass, before you install the release");
+    let unsettable: Vec<_> = paths(&rules).filter(|path| crd.new_fields.contains(path)).collect();
+    let fix = Fix::by_hand(if unsettable.is_empty() {
+        "edit those objects so that they pass, before you install the release".to_owned()
+    } else {
+        format!(
+            "the installed schema prunes {}, so have each edit set that once the release is installed, or ask for a release that \
+             gives it a default",
+            list(unsettable, 10)
+        )
+    });
     Some(JUDGE.finding(severity, crd.name(), message, fix).with_paths(paths(&rules)).with_objects(objects))
+}
+
+fn affected(crd: &CrdFacts, found: InvalidObjects, effect: &str, advice: &str) -> Option<Finding> {
+    let InvalidObjects { objects, rules } = found;
+    rules.first()?;
+    let message = format!("{objects} {effect}: {}", broken_rules(&rules));
+    Some(JUDGE.warning(crd.name(), message, Fix::by_hand(advice)).with_paths(paths(&rules)).with_objects(objects))
 }
 
 fn paths(rules: &BTreeSet<BrokenRule>) -> impl Iterator<Item = String> {

@@ -48,6 +48,8 @@ pub struct Crd {
     pub stored_versions_writer: ListWriter,
     /// Where the conversion webhook is, if there is one.
     pub webhook: Option<String>,
+    /// The namespace and the name of that webhook's Service, unless it has a URL.
+    pub webhook_service: Option<(String, String)>,
     /// When `spec.versions` last changed, according to the CRD's `managedFields`.
     pub versions_changed: Option<Timestamp>,
     /// The field manager that last wrote `spec.versions`, other than ours.
@@ -81,6 +83,7 @@ pub struct Names {
     pub plural: String,
     pub singular: String,
     pub kind: String,
+    #[serde(deserialize_with = "parse::null_as_default")]
     pub short_names: Vec<String>,
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -74,7 +74,7 @@ struct WireSpec<'a> {
     versions: Vec<WireVersion<'a>>,
     #[serde(default)]
     conversion: Value,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     preserve_unknown_fields: bool,
 }
 
@@ -85,7 +85,7 @@ struct WireVersion<'a> {
     served: bool,
     #[serde(default)]
     storage: bool,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     deprecated: bool,
     #[serde(borrow)]
     schema: Option<WireSchema<'a>>,
@@ -156,9 +156,22 @@ impl Wire<'_> {
             conditions: status.conditions.unwrap_or_default(),
             webhook: (spec.conversion["strategy"] == "Webhook")
                 .then(|| endpoint(&spec.conversion["webhook"]["clientConfig"])),
+            webhook_service: service(&spec.conversion),
             encoding: encoding.finish(),
         }
     }
+}
+
+fn service(conversion: &Value) -> Option<(String, String)> {
+    let part = |name: &str| conversion["webhook"]["clientConfig"]["service"][name].as_str().map(str::to_owned);
+    part("namespace").zip(part("name")).filter(|_| conversion["strategy"] == "Webhook")
+}
+
+/// In a manifest, a key with nothing after it is null, which the API server reads as absent.
+pub(super) fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    source: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(source).map(Option::unwrap_or_default)
 }
 
 fn endpoint(client: &Value) -> String {

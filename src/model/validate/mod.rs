@@ -2,6 +2,7 @@
 
 mod cel;
 mod constraint;
+mod effects;
 mod embedded;
 mod format;
 pub mod pattern;
@@ -19,6 +20,7 @@ use std::fmt;
 
 use serde_json::Value;
 
+pub use self::effects::Effects;
 pub use self::format::is_dns_label;
 pub use self::sample::sample;
 use self::walk::CompiledRules;
@@ -50,6 +52,13 @@ impl BrokenRule {
         Self { path: path.to_owned(), rule: rule.to_owned(), ratcheting }
     }
 
+    /// What an edit must leave as it is for the server to overlook the rule. A list is compared as a whole.
+    pub fn scope(&self) -> &str {
+        let parent = self.path.rsplit_once('.').filter(|_| self.rule == "required");
+        let owner = parent.map_or(self.path.as_str(), |(parent, _)| parent);
+        owner.split("[]").next().unwrap_or(owner)
+    }
+
     /// Whether even an edit of another field is refused.
     pub fn refuses_every_write(&self, server_ratchets: bool) -> bool {
         match self.ratcheting {
@@ -75,6 +84,14 @@ pub struct Validation {
     pub broken: Vec<BrokenRule>,
     /// Rules that apply to the object, and that only the server can judge.
     pub unevaluated: Vec<BrokenRule>,
+}
+
+/// The rules of `old` that refuse something which `new` allows.
+pub fn lifted(old: &Schema, new: &Schema) -> Vec<BrokenRule> {
+    let mut rules = tightened::tightened(Some(new), Some(old));
+    // Those are defaults, and the rule against duplicates.
+    rules.retain(|rule| rule.ratcheting != Ratcheting::Always);
+    rules
 }
 
 /// Ratcheting is on by default from Kubernetes 1.30.
@@ -121,6 +138,15 @@ impl Validator {
     /// The paths that a server-side apply refuses as not declared in the schema.
     pub fn unknown_fields(&self, manifest: &Value) -> Vec<String> {
         self.schema.as_ref().map(|schema| unknown::fields(schema, manifest)).unwrap_or_default()
+    }
+
+    /// What this schema does to a valid object that `old` did not.
+    pub fn effects_since(&self, old: &Self, object: &Value) -> Effects {
+        let mut effects = Effects::default();
+        if let Some((old, new)) = old.schema.as_ref().zip(self.schema.as_ref()) {
+            effects.add(old, new, object);
+        }
+        effects
     }
 
     /// What this schema asks of an object that `old` did not.

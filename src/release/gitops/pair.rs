@@ -98,7 +98,9 @@ impl Pair {
             }
             let place = place.as_ref().filter(|_| is_next).unwrap_or(&plan.document.place);
             let (deployer, is_upgrade) = (deployer(plan, is_next), is_upgrade || !is_next);
-            Build { repository: &side.repository, context, deployer, is_upgrade, is_next, place }.run(&plan.recipe).await
+            Build { repository: &side.repository, context, deployer, is_upgrade, is_next, place }
+                .run(&plan.recipe)
+                .await
         };
         let former = self.former.as_ref().filter(|_| !self.is_against_cluster);
         let former = OptionFuture::from(former.map(|plan| build(plan, former_side, false)));
