@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use e2e::{Crd, Guard, NEW, Plane, Proxy, Reply, wait_until};
+use e2e::{Crd, Guard, NEW, Plane, Proxy, Reply, json, wait_until};
 
 use crate::fleet::{self, Fleet, KIB};
 use crate::report::{Figure, Target, median};
@@ -28,6 +28,9 @@ pub fn reapply(settings: &Settings) -> Vec<Figure> {
     fleet::install(plane.api(), &crds);
     let (bare, guarded) = crds.split_at(CRDS);
     guarded.iter().for_each(|crd| guard.cover(crd));
+    // The label that covers a CRD brings a second field manager, which has a cost of its own in an apply.
+    let label = json!({"metadata": {"labels": {"guarded-by": "nobody"}}});
+    bare.iter().for_each(|crd| drop(plane.api().merge_patch(&crd.path(), &label).ok()));
     // New CRDs set off sweeps, which are no part of an apply.
     let sent = || proxy.count(|request| !request.is_watch());
     wait_until("the sweeps to end", || {
