@@ -28,9 +28,7 @@ impl Charts {
         let site = Site::start(move |request| {
             let mut shelf = served.lock().unwrap();
             shelf.requests.push(request.path().to_owned());
-            let reply = shelf.answer(request.path()).unwrap_or(Reply::new(404, "text/plain", "not found"));
-            // A reply to HEAD has no body, and the client would read one as its next reply.
-            reply.header("connection", "close")
+            shelf.answer(request.path()).unwrap_or(Reply::new(404, "text/plain", "not found"))
         });
         Self { site, shelf }
     }

@@ -1,9 +1,10 @@
 //! A web server on loopback, for input that is given by URL.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use crate::pki::ca_pem;
-use crate::server::{Listener, respond};
+use crate::server::{Listener, head, respond};
 use crate::{Port, Reply, Request, Scratch};
 
 /// Serves HTTPS until it is dropped.
@@ -16,7 +17,18 @@ pub struct Site {
 impl Site {
     pub fn start(answer: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let port = Port::reserve();
-        let listener = Listener::https(&port, move |request, connection| respond(connection, &answer(&request)));
+        let listener = Listener::https(&port, move |request, connection| {
+            let reply = answer(&request);
+            if request.method != "HEAD" {
+                return respond(connection, &reply);
+            }
+            connection.write_all(&head(
+                reply.code,
+                &reply.headers,
+                &format!("content-length: {}", reply.body.len()),
+            ))?;
+            connection.flush()
+        });
         Self { _listener: listener, port, files: Scratch::new() }
     }
 

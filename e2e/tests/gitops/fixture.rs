@@ -107,6 +107,8 @@ pub fn check(repository: &Repository, words: &str) -> Cmd {
 #[track_caller]
 pub fn findings(command: Cmd, exit: i32) -> Vec<String> {
     let report = command.words("-o json").run().exits(exit).json();
+    // A failing test shows it.
+    println!("{}", report["findings"]);
     let describe = |finding: &Value| {
         let place = &finding["locations"][0];
         let at = if place.is_null() { String::new() } else { format!(" {}:{}", text(&place["file"]), place["line"]) };
