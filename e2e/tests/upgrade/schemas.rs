@@ -18,7 +18,8 @@ fn a_release_is_not_installed_while_the_live_schema_lacks_its_field() {
 /// Installs a release that has `spelling` for the word PLACEHOLDER in a field's schema. No check has a finding.
 fn install_spelled(schema: Value, spelling: &str) -> (Fixture, Release) {
     let widgets = Fixture::install(Plane::shared());
-    widgets.create(1);
+    // An object that gains a default is a finding of its own.
+    widgets.create(schema["default"].is_null().into());
     let written = yaml([&widgets.crd().field(OLD, "mode", schema).0]);
     assert_contains(&written, ": PLACEHOLDER\n");
     let release = Release::new(&widgets.plane, written.replace("PLACEHOLDER", spelling));
