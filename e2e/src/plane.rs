@@ -204,7 +204,8 @@ impl Plane {
         let Parts { files, options, .. } = &*self.0;
         let encryption = options.encryption.as_ref().map(|_| format!("--encryption-provider-config={ENCRYPTION_FILE}"));
         let mut command = Cmd::new(self.program("kube-apiserver"));
-        if !options.like_production {
+        // Older servers cannot disable a metric.
+        if !options.like_production && options.version.as_deref().is_none_or(|version| version >= "1.21") {
             command = command.with_rare_garbage_collection().arg(format!("--disabled-metrics={UNUSED_METRICS}"));
         }
         let mut process = command
