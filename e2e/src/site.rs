@@ -29,7 +29,10 @@ impl Site {
             ))?;
             connection.flush()
         });
-        Self { _listener: listener, port, files: Scratch::new() }
+        // Once, since tests that share a site read it at any time.
+        let files = Scratch::new();
+        files.write("ca.pem", ca_pem());
+        Self { _listener: listener, port, files }
     }
 
     pub fn url(&self, path: &str) -> String {
@@ -38,6 +41,6 @@ impl Site {
 
     /// A value for `SSL_CERT_FILE` that trusts it.
     pub fn certificate_file(&self) -> PathBuf {
-        self.files.write("ca.pem", ca_pem())
+        self.files.join("ca.pem")
     }
 }
