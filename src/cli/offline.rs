@@ -95,8 +95,7 @@ async fn from_ref(args: &ReleaseArgs, reference: &str) -> Result<(Release, Relea
 
 /// The one Git repository that holds all the sources.
 fn repository_of(sources: &[Source]) -> Result<Tree, Error> {
-    let mut trees = sources.iter().map(|source| source.local_path().and_then(Tree::of_repository));
-    let first = trees.next().flatten();
+    let first = sources.first().and_then(Source::local_path).and_then(Tree::of_repository);
     let is_outside =
         |source: &&Source| !source.local_path().zip(first.as_ref()).is_some_and(|(path, tree)| tree.holds(path));
     match (sources.iter().find(is_outside), first.clone()) {

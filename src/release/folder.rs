@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::error::InputError;
 use super::tree::Tree;
@@ -26,9 +26,7 @@ pub fn list(path: &Path, within: Option<&Tree>, sets_aside: impl Fn(&Path) -> bo
         listing.files.push(path.to_owned());
         return Ok(listing);
     }
-    let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-    let mut walk =
-        walk.filter_entry(|entry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown);
     while let Some(entry) = walk.next() {
         let entry = match entry {
             Ok(entry) => entry,
@@ -59,6 +57,11 @@ pub fn list(path: &Path, within: Option<&Tree>, sets_aside: impl Fn(&Path) -> bo
         }
     }
     Ok(listing)
+}
+
+/// A hidden file or folder counts only if it is the one that was named.
+pub fn is_shown(entry: &DirEntry) -> bool {
+    entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
 }
 
 fn never(_: &Path) -> bool {

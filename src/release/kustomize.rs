@@ -38,7 +38,7 @@ const PATH_KEYS: [&str; 13] = [
 ];
 
 /// The file that makes `folder` a kustomization.
-pub fn file_in(folder: &Path) -> Option<PathBuf> {
+fn file_in(folder: &Path) -> Option<PathBuf> {
     FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
 }
 

@@ -398,17 +398,21 @@ mod tests {
             [{"color": "red"}, {"color": {"name": "red"}}, []],
             [{"color": "red"}, {"color": {"name": "blue"}}, ["spec.color"]],
         ]);
-        for case in cases.as_array().unwrap() {
-            let (before, after) = (json!({"spec": case[0]}), json!({"spec": case[1]}));
-            let found = between_versions(
-                ObjectView { value: &before, schema: &old },
-                ObjectView { value: &after, schema: &new },
-            );
-            assert_eq!(json!(Vec::from_iter(found.lost.iter().map(|lost| &lost.path))), case[2], "{case}");
-        }
+        assert_lost_between(&old, &new, &cases);
         // With a way back, the default returns, and so does not look vanished.
         let (before, back, stored) = (json!({"size": 3, "retries": 3}), json!({"size": 3}), json!({"every": 3}));
         assert_eq!(lost(&old, before, back, Some(stored)), ["spec.retries"]);
+    }
+
+    /// Each case is a spec under `old`, the same under `new`, and the paths that are lost.
+    #[track_caller]
+    fn assert_lost_between(old: &Schema, new: &Schema, cases: &Value) {
+        for case in cases.as_array().unwrap() {
+            let (before, after) = (json!({"spec": case[0]}), json!({"spec": case[1]}));
+            let found =
+                between_versions(ObjectView { value: &before, schema: old }, ObjectView { value: &after, schema: new });
+            assert_eq!(json!(Vec::from_iter(found.lost.iter().map(|lost| &lost.path))), case[2], "{case}");
+        }
     }
 
     #[test]
@@ -423,14 +427,7 @@ mod tests {
             [{"args": []}, {"flags": []}, []],
             [{"off": false}, {}, []],
         ]);
-        for case in cases.as_array().unwrap() {
-            let (before, after) = (json!({"spec": case[0]}), json!({"spec": case[1]}));
-            let found = between_versions(
-                ObjectView { value: &before, schema: &old },
-                ObjectView { value: &after, schema: &new },
-            );
-            assert_eq!(json!(Vec::from_iter(found.lost.iter().map(|lost| &lost.path))), case[2], "{case}");
-        }
+        assert_lost_between(&old, &new, &cases);
         assert_eq!(lost(&old, json!({"on": false}), json!({}), None), ["spec.on"]);
     }
 

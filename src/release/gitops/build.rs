@@ -115,11 +115,11 @@ impl Build<'_> {
     /// The plain files and the kustomizations that a path stands for.
     fn contents(&self, part: &FolderPart, tree: &Tree) -> Result<(Vec<PathBuf>, Vec<PathBuf>), BuildError> {
         let folder = as_typed(&tree.root.join(&part.path));
-        if kustomize::file_in(&folder).is_some() {
+        if kustomize::is_kustomization(&folder) {
             return Ok((Vec::new(), vec![folder]));
         }
         let is_flux = self.deployer.is_flux_kustomization();
-        let is_own_build = |below: &Path| !part.recurses || (is_flux && kustomize::file_in(below).is_some());
+        let is_own_build = |below: &Path| !part.recurses || (is_flux && kustomize::is_kustomization(below));
         let mut listing = folder::list(&folder, Some(tree), is_own_build)?;
         let has_jsonnet = |entry: fs::DirEntry| entry.path().extension().is_some_and(|ending| ending == "jsonnet");
         if !is_flux && fs::read_dir(&folder).into_iter().flatten().flatten().any(has_jsonnet) {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::recipe::Inputs;
+use super::recipe::{Inputs, as_written};
 use super::repository::Repository;
 use crate::release::document::{Document, Place};
 use crate::release::source::read_file;
@@ -58,7 +58,7 @@ fn differences(before: &Value, after: &Value, key: &str, found: &mut Vec<Change>
             found.extend(text.lines().filter(is_new).map(change));
         }
         scalar => {
-            let value = scalar.as_str().map_or_else(|| scalar.to_string(), str::to_owned);
+            let value = as_written(scalar);
             found.push(Change { key: key.to_owned(), value });
         }
     }

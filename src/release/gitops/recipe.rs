@@ -274,6 +274,11 @@ pub fn text(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
 }
 
+/// A scalar as it is written, with no quotes.
+pub fn as_written(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
 /// People write `version: 2.1` with no quotes.
 pub fn version(value: &Value) -> Option<String> {
     text(value).map(str::to_owned).or_else(|| value.as_number().map(ToString::to_string))

@@ -9,9 +9,9 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::recipe::{items, text};
 use crate::release::chart::files::ChartFiles;
-use crate::release::kustomize;
 use crate::release::source::read_file;
 use crate::release::tree::Tree;
+use crate::release::{folder, kustomize};
 
 #[derive(Clone, Default)]
 pub struct Repository {
@@ -52,8 +52,7 @@ impl Repository {
     /// The files at `path`, hidden ones aside, and those that its kustomizations name, with a hash of them all.
     pub fn digest(&self, path: &Path) -> (Vec<PathBuf>, Vec<u8>) {
         let Some(tree) = &self.tree else { return Default::default() };
-        let is_shown = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-        let entries = WalkDir::new(tree.root.join(path)).into_iter().filter_entry(is_shown).flatten();
+        let entries = WalkDir::new(tree.root.join(path)).into_iter().filter_entry(folder::is_shown).flatten();
         let named = |entry: DirEntry| {
             if entry.file_type().is_dir() { kustomize::files(entry.path()) } else { vec![entry.into_path()] }
         };

@@ -7,7 +7,7 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::objects::{Kind, ObjectId, entries, is_encrypted};
-use super::recipe::{RecipeReader, items, text};
+use super::recipe::{RecipeReader, as_written, items, text};
 use crate::model::validate::pattern::built_in;
 use crate::release::document::Document;
 use crate::release::packed::PackedJson;
@@ -34,7 +34,7 @@ impl Variables {
             variables.values.extend(holder.into_iter().flat_map(entries));
         }
         for (name, value) in post_build["substitute"].as_object().into_iter().flatten() {
-            variables.values.insert(name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+            variables.values.insert(name.clone(), as_written(value));
         }
         Some(variables)
     }
