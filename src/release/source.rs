@@ -50,6 +50,8 @@ pub struct Input {
     pub kustomize_files: Vec<PathBuf>,
     /// The charts inside its folders. They are no manifests if a HelmRelease or an Application names them.
     pub chart_folders: Vec<PathBuf>,
+    /// What no link in those may lead out of.
+    within: Option<Tree>,
     pub rendering: Rendering,
     pub used: InputUsage,
 }
@@ -57,14 +59,14 @@ pub struct Input {
 /// The objects of all the sources, in order. Lists are opened, and whatever is no Kubernetes object is passed over.
 pub async fn read(sources: &[Source]) -> Result<Vec<Document>, InputError> {
     let mut input = Input::read(sources, &RenderContext::default(), None).await?;
-    input.read_chart_folders(None)?;
+    input.read_chart_folders()?;
     Ok(input.documents)
 }
 
 impl Input {
     /// No link and no kustomization may lead out of `within`.
     pub async fn read(sources: &[Source], context: &RenderContext, within: Option<&Tree>) -> Result<Self, InputError> {
-        let mut input = Self::default();
+        let mut input = Self { within: within.cloned(), ..Self::default() };
         for source in sources {
             let name = source.name();
             match source {
@@ -92,9 +94,9 @@ impl Input {
     }
 
     /// Reads the charts that nothing has claimed as plain manifests, since passing over them could hide a CRD.
-    pub fn read_chart_folders(&mut self, within: Option<&Tree>) -> Result<(), InputError> {
+    pub fn read_chart_folders(&mut self) -> Result<(), InputError> {
         for chart in std::mem::take(&mut self.chart_folders) {
-            self.add_files(&folder::list(&chart, within, |_| false)?.files)?;
+            self.add_files(&folder::list(&chart, self.within.as_ref(), |_| false)?.files)?;
         }
         Ok(())
     }

@@ -76,6 +76,10 @@ fn no_link_and_no_kustomization_leads_out_of_the_repository() {
     repository.write("apps/kustomization.yaml", format!("resources: [{}]\n", secret.display()));
     check(&repository, "-f cluster").run().exits(1).says("NotRendered").says("leaves the repository");
 
+    repository.write("cluster/chart/Chart.yaml", "name: unused\n");
+    std::os::unix::fs::symlink(&secret, repository.join("cluster/chart/link.yaml")).unwrap();
+    check(&repository, "-f cluster").run().exits(2).says("cluster/chart/link.yaml: this link leaves the repository");
+
     std::os::unix::fs::symlink(&secret, repository.join("cluster/link.yaml")).unwrap();
     check(&repository, "-f cluster").run().exits(2).says("cluster/link.yaml: this link leaves the repository");
 }

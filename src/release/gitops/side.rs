@@ -104,7 +104,7 @@ impl Side {
 
     /// Leaves out the files that a deployer has built its own objects from.
     pub fn finish(mut self) -> Result<Input, InputError> {
-        self.input.read_chart_folders(None)?;
+        self.input.read_chart_folders()?;
         let key = |document: &Document| {
             (document.kind.clone(), document.name.clone(), document.place.file.trim_start_matches("./").to_owned())
         };
