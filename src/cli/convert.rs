@@ -1,7 +1,10 @@
 //! `convert`: moves manifests to another version of their CRD.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::io::{self, IsTerminal};
+use std::mem;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -10,7 +13,8 @@ use super::args::{self, Global, LossArgs, PaceArgs};
 use super::exit::{Error, Exit};
 use super::output::{self, OutputFormat};
 use crate::convert::{
-    self, ConvertedObject, Converter, FileOutcome, KnownCrds, Located, Problem, Remark, Selection, Webhooks,
+    self, ConvertedObject, Converter, FileOutcome, KnownCrds, Kustomizations, Located, Mode, Problem, Remark,
+    Selection, TargetVersions, Webhooks,
 };
 use crate::model::text::{self, printable};
 use crate::release::{self, InputError, Place, Source};
@@ -56,16 +60,38 @@ pub async fn run(global: &Global, args: ConvertArgs) -> Result<Exit, Error> {
     let selection = Selection { to: args.to, kinds: args.kinds };
     refuse_typos(&selection, &crds)?;
     let (webhooks, accepted) = (Webhooks::new(cluster), args.loss.accepted());
-    let converter = Converter { crds, selection, webhooks, accepted, dry_run: args.dry_run };
+    let mut kustomizations = Kustomizations::read(&files, &TargetVersions::new(&crds, &selection));
+    let mut stale = mem::take(&mut kustomizations.stale);
+    let mode = match (stale.is_empty(), args.dry_run) {
+        (false, _) => Mode::Discard,
+        (true, true) => Mode::Diff,
+        (true, false) => Mode::Write,
+    };
+    if !args.dry_run {
+        convert::remove_leftovers(&files);
+    }
+    let converter =
+        Converter { crds, selection, webhooks, accepted, kustomizations, validators: RefCell::default(), mode };
 
     let mut outcomes = Vec::new();
-    for file in &files {
-        let outcome = converter.convert(file).await;
-        // Each file is told as it is done, so that an interrupted run has said what it changed.
-        if global.output != OutputFormat::Json {
-            print_file(&outcome)?;
-        }
+    // Each file is told as it is done, so that an interrupted run has said what it changed.
+    let mut tell = |outcome: FileOutcome| {
+        let told = if global.output == OutputFormat::Json { Ok(()) } else { print_file(&outcome) };
         outcomes.push(outcome);
+        told
+    };
+    for file in &files {
+        let mut outcome = converter.convert(file).await;
+        outcome.problems.extend(stale.remove(file).into_iter().flatten());
+        tell(outcome)?;
+    }
+    for (file, problems) in stale {
+        tell(FileOutcome { file: file.to_string_lossy().into_owned(), problems, ..FileOutcome::default() })?;
+    }
+    if mode == Mode::Discard && global.output != OutputFormat::Json {
+        output::note(
+            "No file is changed while kustomize selects an old version. To move only other kinds, give --kind.",
+        );
     }
     if global.output == OutputFormat::Json {
         output::json(&json!({"dryRun": args.dry_run, "files": outcomes.iter().map(to_json).collect::<Vec<_>>()}))?;
@@ -107,12 +133,19 @@ fn exit(problem: &Problem) -> Exit {
 }
 
 /// In a dry run, stdout is only the diff, so that `patch -p0` can read it.
-fn print_file(outcome: &FileOutcome) -> std::io::Result<()> {
+fn print_file(outcome: &FileOutcome) -> io::Result<()> {
     let place = |line| Place { file: outcome.file.clone(), line };
     let moved = |ConvertedObject { line, kind, name, from, to }: &ConvertedObject| {
-        printable(&format!("{}: {kind} {name} moved from {from} to {to}", place(*line))) + "\n"
+        let subject = format!("{kind} {name}");
+        printable(&format!("{}: {} moved from {from} to {to}", place(*line), subject.trim_end())) + "\n"
     };
-    output::print(&outcome.diff.clone().unwrap_or_else(|| outcome.changes.iter().map(moved).collect()))?;
+    let spelled_out = |line: &str| line.split('\t').map(printable).collect::<Vec<_>>().join("\t") + "\n";
+    output::print(&match &outcome.diff {
+        // `patch` needs a file's very bytes, which must not drive a terminal.
+        Some(diff) if io::stdout().is_terminal() => diff.lines().map(spelled_out).collect(),
+        Some(diff) => diff.clone(),
+        None => outcome.changes.iter().map(moved).collect(),
+    })?;
     for remark in outcome.remarks.iter().filter(|remark| !matches!(remark.what, Remark::NoCrd { .. })) {
         output::note(&format!("warning: {}: {}", place(remark.line), sentence(remark)));
     }

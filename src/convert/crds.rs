@@ -8,11 +8,13 @@ use serde_json::Value;
 use super::webhook::Webhook;
 use crate::cluster::{Cluster, crds};
 use crate::model::{ApiError, CRD_API_VERSION, Crd, Definition};
-use crate::release::{Document, InputError};
+use crate::release::{Document, InputError, PackedJson};
 
 pub struct KnownCrd {
     pub definition: Definition,
     pub webhook: Option<Webhook>,
+    /// The CRD as it was read. Most of a cluster's are never needed again.
+    json: PackedJson,
 }
 
 impl KnownCrd {
@@ -30,7 +32,17 @@ impl KnownCrd {
         // A release may leave the address to its installer. That must not pass for conversion `None`.
         let webhook = Option::deserialize(&conversion["webhook"])?.unwrap_or_default();
         let webhook = (conversion["strategy"] == "Webhook").then_some(webhook);
-        Ok(Self { definition: Definition::parse(json)?, webhook })
+        Ok(Self {
+            definition: Definition::parse(json)?,
+            webhook,
+            json: PackedJson::new(&String::from_utf8_lossy(json)),
+        })
+    }
+
+    pub fn open_api_schema(&self, version: &str) -> Option<Value> {
+        let crd = self.json.value();
+        let entry = crd["spec"]["versions"].as_array()?.iter().find(|entry| entry["name"] == version)?;
+        entry.pointer("/schema/openAPIV3Schema").cloned()
     }
 
     pub fn crd(&self) -> &Crd {

@@ -5,12 +5,14 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use serde_json::{Map, Value};
-use similar::{DiffTag, TextDiff};
-use yaml_edit::{Document, Mapping, Sequence, YamlFile, YamlNode};
+use serde_json::Value;
+use yaml_edit::{Mapping, Sequence, YamlFile, YamlNode};
 
+use super::comments;
+use super::editor::Editor;
+use super::markers::{Markers, StrandedMarker};
+use super::outcome::Problem;
 use crate::model::path;
-use crate::release;
 
 /// One object, cut out of its file.
 pub struct ObjectText {
@@ -34,15 +36,33 @@ impl ObjectText {
     }
 
     /// The text that takes this one's place. `old` is what it holds now.
-    pub fn edit(&self, old: &Value, new: &Value) -> Option<String> {
+    pub(super) fn edit(&self, old: &Value, new: &Value) -> Option<String> {
         let (file, root) = self.parse()?;
-        let comments = comments(&file);
+        let comments = comments::all(&file);
         let is_json = self.text.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"'));
-        let mut editor = Editor { is_json, removed: HashMap::new() };
-        editor.note_removed(&YamlNode::Mapping(root.clone()), old, Some(new));
-        editor.map(&root, old.as_object()?, new.as_object()?)?;
-        let edited = restore_comments(&self.text, comments, &file)?;
+        let editor = Editor::edit(&root, old, new, is_json)?;
+        let edited = editor.finish(comments::restore(&self.text, comments, &file)?, new)?;
         Some(edited.strip_prefix(&self.text[..self.padding])?.to_owned() + &self.tail)
+    }
+
+    /// As `edit`, for a whole Kubernetes object. An item of a typed list may leave its `apiVersion` to that list.
+    pub fn edit_object(&self, old: &Value, new: &Value) -> Option<String> {
+        let (_, root) = self.parse()?;
+        let mut new = new.clone();
+        if ["apiVersion", "kind", "<<"].into_iter().all(|key| !root.contains_key(key)) {
+            new["apiVersion"] = old["apiVersion"].clone();
+        }
+        self.edit(old, &new)
+    }
+
+    /// As `edit_object`, and each marker moves with its value, unless that is at one of the `dropped` paths.
+    pub(super) fn edit_with_markers(&self, old: &Value, new: &Value, dropped: &[String]) -> Result<String, Problem> {
+        let stranded = |StrandedMarker(path)| Problem::StrandedMarker(path);
+        let (mut text, indent) = (self.text.clone(), &self.text[..self.padding]);
+        let markers = Markers::take(&mut text, old, new, dropped).map_err(stranded)?;
+        let edited = Self { text, padding: self.padding, tail: self.tail.clone() }.edit_object(old, new);
+        let marked = markers.put_back(indent.to_owned() + &edited.ok_or(Problem::NotEditable)?).map_err(stranded)?;
+        Ok(marked[self.padding..].to_owned())
     }
 
     /// How many lines below the object's first key each path first stands.
@@ -71,181 +91,13 @@ impl ObjectText {
     }
 }
 
-struct Editor<'a> {
-    is_json: bool,
-    /// How the author spelled each value that leaves its path, for when it turns up at another.
-    removed: HashMap<&'a Value, YamlNode>,
-}
-
-impl<'a> Editor<'a> {
-    fn note_removed(&mut self, node: &YamlNode, old: &'a Value, new: Option<&Value>) {
-        if new == Some(old) {
-            return;
-        }
-        if !node.is_alias() {
-            self.removed.entry(old).or_insert_with(|| node.clone());
-        }
-        for (key, field) in old.as_object().into_iter().flatten() {
-            if let Some(child) = node.get(key.as_str()) {
-                self.note_removed(&child, field, new.and_then(|new| new.get(key)));
-            }
-        }
-        let items = node.as_sequence().into_iter().flat_map(Sequence::values);
-        for (index, (child, item)) in items.zip(old.as_array().into_iter().flatten()).enumerate() {
-            self.note_removed(&child, item, new.and_then(|new| new.get(index)));
-        }
-    }
-
-    fn map(&self, node: &Mapping, old: &Map<String, Value>, new: &Map<String, Value>) -> Option<()> {
-        let mut gone: Vec<(&String, &Value)> = old.iter().filter(|(key, _)| !new.contains_key(*key)).collect();
-        let added: Vec<(&String, &Value)> = new.iter().filter(|(key, _)| !old.contains_key(*key)).collect();
-        let is_lone_swap = gone.len() == 1 && added.len() == 1;
-        for (key, value) in added {
-            match former_name(&gone, key, value, is_lone_swap).map(|index| gone.remove(index)) {
-                Some((former, before)) => {
-                    node.rename_key(former.as_str(), self.scalar(&key.as_str().into())?).then_some(())?;
-                    self.field(node, key, before, value)?;
-                }
-                None => self.set(node, key, value)?,
-            }
-        }
-        for (key, before) in old {
-            if let Some(value) = new.get(key) {
-                self.field(node, key, before, value)?;
-            }
-        }
-        gone.into_iter().try_for_each(|(key, _)| node.remove(key.as_str()).map(drop))
-    }
-
-    fn field(&self, node: &Mapping, key: &str, old: &Value, new: &Value) -> Option<()> {
-        if old == new {
-            return Some(());
-        }
-        node.get(key).and_then(|child| self.in_place(&child, old, new)).or_else(|| self.set(node, key, new))
-    }
-
-    /// None if the node must be replaced instead.
-    fn in_place(&self, node: &YamlNode, old: &Value, new: &Value) -> Option<()> {
-        match (node, old, new) {
-            (YamlNode::Mapping(node), Value::Object(old), Value::Object(new)) => self.map(node, old, new),
-            (YamlNode::Sequence(node), Value::Array(old), Value::Array(new)) => self.list(node, old, new),
-            (YamlNode::Scalar(node), _, Value::String(text)) if node.is_quoted() => {
-                let keeps_single =
-                    node.value().starts_with('\'') && !text.contains(|c: char| c == '\'' || c.is_control());
-                node.set_value(&if keeps_single { format!("'{text}'") } else { new.to_string() });
-                Some(())
-            }
-            (YamlNode::Scalar(node), Value::String(old), Value::String(text))
-                if node.value() == *old && is_plain(text) =>
-            {
-                node.set_value(text);
-                Some(())
-            }
-            _ => None,
-        }
-    }
-
-    fn list(&self, node: &Sequence, old: &[Value], new: &[Value]) -> Option<()> {
-        for (index, (old, new)) in old.iter().zip(new).enumerate().filter(|(_, (old, new))| old != new) {
-            if self.in_place(&node.get(index)?, old, new).is_none() {
-                node.set(index, self.start(new)?);
-                self.fill(&node.get(index)?, new)?;
-            }
-        }
-        for item in new.iter().skip(old.len()) {
-            node.push(self.start(item)?);
-            self.fill(&node.last()?, item)?;
-        }
-        (new.len()..old.len()).try_for_each(|_| node.pop().map(drop))
-    }
-
-    fn set(&self, node: &Mapping, key: &str, value: &Value) -> Option<()> {
-        node.set(self.scalar(&key.into())?, self.start(value)?);
-        self.fill(&node.get(key)?, value)
-    }
-
-    /// A node for a value: whole, or an empty map or list that `fill` completes once it stands in its place.
-    fn start(&self, value: &Value) -> Option<YamlNode> {
-        match value {
-            _ if self.is_json => self.scalar(value),
-            _ if self.removed.contains_key(value) => self.removed.get(value).cloned(),
-            Value::Object(fields) if !fields.is_empty() => Some(YamlNode::Mapping(Mapping::new_pending_block())),
-            Value::Array(items) if !items.is_empty() => Some(YamlNode::Sequence(Sequence::new_pending_block())),
-            _ => self.scalar(value),
-        }
-    }
-
-    fn fill(&self, node: &YamlNode, value: &Value) -> Option<()> {
-        match (node, value) {
-            (YamlNode::Mapping(node), Value::Object(fields)) if node.is_empty() => self.map(node, &Map::new(), fields),
-            (YamlNode::Sequence(node), Value::Array(items)) if node.is_empty() => self.list(node, &[], items),
-            _ => Some(()),
-        }
-    }
-
-    /// A value on one line. JSON is valid YAML, so whatever is not a plain word is written as that.
-    fn scalar(&self, value: &Value) -> Option<YamlNode> {
-        let word = value.as_str().filter(|text| !self.is_json && is_plain(text));
-        let text = word.map_or_else(|| value.to_string(), str::to_owned);
-        Document::from_str_relaxed(&format!("key: {text}\n")).0.get("key")
-    }
-}
-
-/// Which of the keys that are gone became `key`.
-fn former_name(gone: &[(&String, &Value)], key: &str, value: &Value, is_lone_swap: bool) -> Option<usize> {
-    let is_scalar = |value: &Value| !value.is_object() && !value.is_array();
-    let is_alike = |before: &Value| match (before, value) {
-        (Value::Object(before), Value::Object(now)) => before.iter().any(|(key, field)| now.get(key) == Some(field)),
-        (Value::Array(_), Value::Array(_)) => is_lone_swap,
-        _ => is_lone_swap && is_scalar(before) && is_scalar(value),
-    };
-    let candidates = gone.iter().enumerate().filter(|(_, (_, before))| *before == value || is_alike(before));
-    candidates
-        .min_by_key(|(_, (name, before))| (*before != value, strsim::levenshtein(name, key)))
-        .map(|(index, _)| index)
-}
-
-fn is_plain(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
-        && release::is_plain_string(text)
-}
-
-fn comments(file: &YamlFile) -> Vec<String> {
-    file.comments().map(|comment| comment.text().trim_end_matches('\r').to_owned()).collect()
-}
-
-/// A line that goes takes its comment along. That comment is put back where the line stood.
-fn restore_comments(before: &str, mut lost: Vec<String>, file: &YamlFile) -> Option<String> {
-    let mut kept: HashMap<String, usize> = HashMap::new();
-    comments(file).into_iter().for_each(|text| *kept.entry(text).or_default() += 1);
-    lost.retain(|text| kept.get_mut(text).filter(|count| **count > 0).map(|count| *count -= 1).is_none());
-    let after = file.to_string();
-    if lost.is_empty() {
-        return Some(after);
-    }
-    let line_end = if before.contains("\r\n") { "\r\n" } else { "\n" };
-    let [old, new] = [before, &after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let mut restored = String::new();
-    for change in TextDiff::from_slices(&old, &new).ops() {
-        let removed = if change.tag() == DiffTag::Equal { &[] } else { &old[change.old_range()] };
-        for line in removed {
-            if let Some(index) = lost.iter().position(|text| line.trim_end().ends_with(text.trim_end())) {
-                let indent = &line[..line.len() - line.trim_start().len()];
-                let opening = if restored.is_empty() || restored.ends_with('\n') { "" } else { line_end };
-                restored += &format!("{opening}{indent}{}{line_end}", lost.remove(index));
-            }
-        }
-        restored.extend(new[change.new_range()].iter().copied());
-    }
-    lost.is_empty().then_some(restored)
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::convert::editor::LONG;
+    use crate::release;
 
     /// Gives the only object in `text` another `spec`.
     fn with_spec(text: &str, spec: Value) -> String {
@@ -254,7 +106,7 @@ mod tests {
     }
 
     fn first_with_spec(text: &str, spec: Value) -> String {
-        let (document, range) = release::locate(text, "a").unwrap().remove(0);
+        let (document, range) = release::locate(text, "a").unwrap().objects.remove(0);
         let old: Value = document.value();
         let mut new = old.clone();
         new["spec"] = spec;
@@ -314,6 +166,38 @@ mod tests {
         ] {
             assert_eq!(first_with_spec(&before, json!({"z": 1, "scale": {"count": 3}})), after);
         }
+    }
+
+    #[test]
+    fn the_members_of_a_long_list_or_map_change_as_those_of_a_short_one() {
+        // A member before and after, where N stands for its number.
+        for (before, after) in [
+            ("  - name: pN\n    old: N # why N\n", "  - name: pN\n    # why N\n"),
+            ("  - old: N\n    name: pN\n", "  - name: pN\n"),
+            ("  - old: N\n", "  - {}\n"),
+            ("  # Port N.\n  - nr: 0xN # c\n\n", "  # Port N.\n  - port: 0xN # c\n\n"),
+            ("  - {a: N, old: 1} # c\n", "  - {a: N} # c\n"),
+            ("  - a: 1\r\n    tag: 'vN'\r\n", "  - a: 1\r\n    image:\r\n      tag: 'vN'\r\n"),
+            ("  - 'aN' # c\n", "  - 'bN' # c\n"),
+            ("  kN:\n    a: 1\n    old: N # c\n", "  kN:\n    a: 1\n    # c\n"),
+            ("  kN:\n    old: N\n    a: 1\n", "  kN:\n    a: 1\n"),
+        ] {
+            for length in [2, LONG + 1] {
+                let [before, after] = [before, after].map(|member| {
+                    let members: String = (0..length).map(|n| member.replace('N', &n.to_string())).collect();
+                    let line_end = if member.contains('\r') { "\r\n" } else { "\n" };
+                    "apiVersion: a.io/v1\nkind: A\nspec:\n".replace('\n', line_end) + &members
+                });
+                let spec = release::parse(after.as_bytes(), "a").unwrap()[0].value()["spec"].take();
+                assert_eq!(first_with_spec(&before, spec), after);
+            }
+        }
+    }
+
+    #[test]
+    fn a_long_list_that_is_new_is_written_as_a_block() {
+        let edited = with_spec("spec:\n  a: 1\n", json!({"a": 1, "b": {"l": vec![json!({"on": "yes"}); LONG + 1]}}));
+        assert_eq!(edited.lines().count(), LONG + 5, "{edited}");
     }
 
     #[test]

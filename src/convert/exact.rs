@@ -195,7 +195,7 @@ fn other_defaults(meant: &Value, without_defaults: Option<&Value>, means: &Value
     differing.filter(|leaf| !without_defaults.is_some_and(|plain| leaf.is_in(plain))).map(|leaf| leaf.path).collect()
 }
 
-fn drop_nulls(value: &mut Value, schema: &Schema) {
+pub(super) fn drop_nulls(value: &mut Value, schema: &Schema) {
     match value {
         Value::Object(fields) => fields.retain(|key, field| {
             let Some(schema) = schema.field(key) else { return true };

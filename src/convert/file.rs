@@ -1,23 +1,25 @@
 //! Converts one file: all of its objects, or none.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
-use std::fs;
-use std::io::{self, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use serde_json::Value;
-use similar::TextDiff;
 
 use super::crds::{self, KnownCrd, KnownCrds, Selection};
 use super::edit::ObjectText;
+use super::kustomize::Kustomizations;
 use super::object::{Converted, VersionChange};
 use super::outcome::{ConvertedObject, FileOutcome, Located, Problem, Remark};
 use super::references::TargetVersions;
+use super::rules::Validators;
+use super::splice::{Replacement, move_list, splice};
 use super::webhook::Webhooks;
+use super::{diff, disk};
 use crate::model::AcceptedLoss;
-use crate::release::{self, Document, InputError, Place};
+use crate::release::{self, Document, InputError, Place, TypedList};
 
 /// The files that these paths stand for, each once.
 pub fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, InputError> {
@@ -36,12 +38,23 @@ pub fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, InputError> {
     Ok(files)
 }
 
+/// What is done with a file's new text.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Write,
+    Diff,
+    /// The run is refused, and only looks for what else stands in its way.
+    Discard,
+}
+
 pub struct Converter {
     pub crds: KnownCrds,
     pub selection: Selection,
     pub webhooks: Webhooks,
     pub accepted: AcceptedLoss,
-    pub dry_run: bool,
+    pub kustomizations: Kustomizations,
+    pub validators: RefCell<Validators>,
+    pub mode: Mode,
 }
 
 impl Converter {
@@ -57,38 +70,40 @@ impl Converter {
     async fn rewrite(&self, path: &Path, outcome: &mut FileOutcome) -> Result<(), Located<Problem>> {
         let bytes = release::read_file(path).map_err(unreadable)?;
         let (encoding, text) = release::decode(&bytes, &outcome.file).map_err(unreadable)?;
-        let Some(edited) = self.edit(&text, outcome).await? else { return Ok(()) };
-        if self.dry_run {
-            let diff = TextDiff::from_lines(&*text, &edited);
-            outcome.diff = Some(diff.unified_diff().header(&outcome.file, &outcome.file).to_string());
-            return Ok(());
+        let Some(edited) = self.edit(&text, self.kustomizations.is_patch(path), outcome).await? else { return Ok(()) };
+        match self.mode {
+            Mode::Write => disk::replace(path, &bytes, &encode(&edited, encoding))
+                .map_err(|error| of_file(Problem::Unwritable(error.to_string())))?,
+            Mode::Diff => outcome.diff = Some(diff::unified(path, &text, &edited)),
+            Mode::Discard => outcome.changes.clear(),
         }
-        replace(path, &bytes, &encode(&edited, encoding))
-            .map_err(|error| of_file(Problem::Unwritable(error.to_string())))
+        Ok(())
     }
 
     /// The file's new text, if it gets one.
-    async fn edit(&self, text: &str, outcome: &mut FileOutcome) -> Result<Option<String>, Located<Problem>> {
+    async fn edit(
+        &self,
+        text: &str,
+        is_patch: bool,
+        outcome: &mut FileOutcome,
+    ) -> Result<Option<String>, Located<Problem>> {
         let moving = TargetVersions::new(&self.crds, &self.selection);
         // A template can be valid YAML by chance. That does no harm unless it computes an apiVersion.
         let is_computed = |(document, _): &(Document, _)| document.api_version.contains("{{");
-        let objects = match release::locate(text, &outcome.file) {
-            Ok(objects) if !objects.iter().any(is_computed) => objects,
+        let layout = match release::locate(text, &outcome.file) {
+            Ok(layout) if !layout.objects.iter().any(is_computed) => layout,
             Ok(_) | Err(InputError::Template(_)) => {
                 outcome.problems = moving.in_template(text);
                 return Ok(None);
             }
             Err(error) => return Err(unreadable(error)),
         };
-        let (mut edited, mut copied, mut expected, mut remarks) = (String::new(), 0, Vec::new(), Vec::new());
-        for (mut document, range) in objects {
-            match self.object(&document, text, range.clone(), outcome).await {
+        let (mut replacements, mut expected, mut remarks) = (Vec::new(), Vec::new(), Vec::new());
+        for (mut document, range) in layout.objects {
+            match self.object(&document, text, range.clone(), is_patch, outcome).await {
                 Ok(None) => {}
-                Ok(Some(_)) if range.start < copied => outcome.problems.push(about(&document, Problem::NotEditable)),
                 Ok(Some((converted, object_text))) => {
-                    edited += &text[copied..range.start];
-                    edited += &object_text;
-                    copied = range.end;
+                    replacements.push((range, object_text));
                     remarks.extend(converted.remarks.into_iter().map(|remark| about(&document, remark)));
                     outcome.changes.push(record(&mut document, &converted.value));
                 }
@@ -96,17 +111,50 @@ impl Converter {
             }
             expected.push(document);
         }
+        // The items that take their kind from the end of a list are read last.
+        outcome.changes.sort_by_key(|change| change.line);
+        for list in &layout.lists {
+            replacements.extend(self.list(list, text, outcome)?);
+        }
         if !outcome.problems.is_empty() {
             outcome.changes.clear();
         }
-        moving.in_yaml(text, outcome);
+        outcome.remarks.extend(moving.in_yaml(text).remarks);
         if outcome.changes.is_empty() {
             return Ok(None);
         }
-        edited += &text[copied..];
+        let edited = splice(text, replacements).ok_or_else(|| of_file(Problem::NotEditable))?;
         read_back(&edited, &expected)?;
-        outcome.remarks.extend(remarks);
+        if self.mode != Mode::Discard {
+            outcome.remarks.extend(remarks);
+        }
         Ok(Some(edited))
+    }
+
+    /// A typed list moves with its items. It is told as a change only if nothing else in the file is.
+    fn list(
+        &self,
+        list: &TypedList,
+        text: &str,
+        outcome: &mut FileOutcome,
+    ) -> Result<Option<Replacement>, Located<Problem>> {
+        let (group, from) = list.api_version.split_once('/').unwrap_or_default();
+        let target = self.crds.get(group, &list.item_kind).and_then(|known| self.selection.target(known.crd()));
+        let Some(to) = target.filter(|to| *to != from) else { return Ok(None) };
+        let (line, kind) = (Some(list.line), format!("{}List", list.item_kind));
+        let Some(replacement) = move_list(text, list, &format!("{group}/{to}")) else {
+            return Err(Located { line, subject: Some(kind), what: Problem::NotEditable });
+        };
+        if outcome.changes.is_empty() {
+            outcome.changes.push(ConvertedObject {
+                line,
+                kind,
+                name: String::new(),
+                from: from.to_owned(),
+                to: to.to_owned(),
+            });
+        }
+        Ok(Some(replacement))
     }
 
     /// An object's new value and text, if it moves.
@@ -115,18 +163,20 @@ impl Converter {
         document: &Document,
         text: &str,
         range: Range<usize>,
+        is_patch: bool,
         outcome: &mut FileOutcome,
     ) -> Result<Option<(Converted, String)>, Problem> {
         let Some((known, to)) = self.destination(document, outcome)? else { return Ok(None) };
         let written: Value = serde_json::from_str(&document.text()).map_err(|_| Problem::NotEditable)?;
         let object_text = ObjectText::new(text, range);
         let from = document.group_version().1;
-        match (VersionChange { written: &written, known, from, to, accepted: &self.accepted })
-            .convert(&self.webhooks)
-            .await
-        {
-            Ok(converted) => {
-                let edited = object_text.edit(&written, &converted.value).ok_or(Problem::NotEditable)?;
+        let change = VersionChange { written: &written, known, from, to, accepted: &self.accepted };
+        match change.convert(&self.webhooks).await {
+            Ok(mut converted) => {
+                if !is_patch {
+                    converted.remarks.extend(self.validators.borrow_mut().judge(&change, &converted.value)?);
+                }
+                let edited = object_text.edit_with_markers(&written, &converted.value, converted.dropped())?;
                 Ok(Some((converted, edited)))
             }
             Err(Problem::DataLoss { to, mut lost }) => {
@@ -201,26 +251,6 @@ fn encode(text: &str, encoding: &'static Encoding) -> Vec<u8> {
     }
 }
 
-/// At any instant the file is whole, old or new. A link to it stays a link.
-fn replace(path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
-    let path = path.canonicalize()?;
-    let metadata = path.metadata()?;
-    let mut next = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    next.write_all(new)?;
-    // In a container that runs as root, the file must stay its owner's. Nobody else may give a file away.
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::{MetadataExt, fchown};
-        _ = fchown(next.as_file(), Some(metadata.uid()), Some(metadata.gid()));
-    }
-    next.as_file().set_permissions(metadata.permissions())?;
-    next.as_file().sync_all()?;
-    if fs::read(&path)? != old {
-        return Err(io::Error::other("something else has changed it meanwhile. Run this again"));
-    }
-    next.persist(&path).map(drop).map_err(|failure| failure.error)
-}
-
 fn about<T>(document: &Document, what: T) -> Located<T> {
     let subject = format!("{} {}", document.kind, document.name).trim_end().to_owned();
     Located { line: document.place.line, subject: Some(subject), what }
@@ -239,6 +269,8 @@ fn unreadable(error: InputError) -> Located<Problem> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     const CRD: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: w}, \
@@ -253,7 +285,9 @@ mod tests {
             selection: Selection::default(),
             webhooks: Webhooks::new(None),
             accepted: AcceptedLoss::default(),
-            dry_run: false,
+            kustomizations: Kustomizations::default(),
+            validators: RefCell::default(),
+            mode: Mode::Write,
         };
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, bytes).unwrap();
@@ -269,6 +303,10 @@ mod tests {
             format!("kind: List\nitems:\n{item}  # between\n{item}metadata: {{}}\n"),
             format!("{JSON}\n{JSON}{JSON}\n"),
             format!("{{\"items\": [{JSON} , {JSON}], \"kind\": \"List\"}}"),
+            format!("apiVersion: a.io/v1alpha1\nkind: WidgetList\nitems:\n  - metadata: {{name: a}}\n{item}"),
+            format!("\u{feff}items:\n  - spec: {{}}\n{item}  - {{}}\nkind: WidgetList\napiVersion: 'a.io/v1alpha1'\n"),
+            format!("{JSON}{{\"apiVersion\": \"a.io/v1alpha1\", \"items\": [{{\"a\": 1}}], \"kind\": \"WidgetList\"}}"),
+            "apiVersion: a.io/v1alpha1\nkind: WidgetList\nitems: []\n".to_owned(),
             "--- {kind: Widget, apiVersion: a.io/v1alpha1} # flow\n".to_owned(),
             "kind: \"Widget\"# c\n\"apiVersion\":   'a.io/v1alpha1'# c\na: &a {b: 1}\nc: {<<: *a}\n".to_owned(),
             "kind: Widget\napiVersion:\n  a.io/v1alpha1\nl: {a: 1, a: 2}  ".to_owned(),
@@ -288,13 +326,5 @@ mod tests {
         let (outcome, after) = convert(text.as_bytes()).await;
         assert_eq!((&outcome.problems[0].what, after), (&Problem::NotEditable, text.into()));
         assert!(outcome.changes.is_empty());
-    }
-
-    #[test]
-    fn a_file_that_changed_meanwhile_is_not_replaced() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&file, "edited").unwrap();
-        assert!(replace(file.path(), b"as read", b"converted").is_err());
-        assert_eq!(fs::read(&file).unwrap(), b"edited");
     }
 }

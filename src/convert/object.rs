@@ -1,6 +1,6 @@
 //! What one object becomes at another version, unless that loses a value.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::{Value, json};
 
@@ -25,6 +25,17 @@ pub struct VersionChange<'a> {
 pub struct Converted {
     pub value: Value,
     pub remarks: Vec<Remark>,
+}
+
+impl Converted {
+    /// The paths whose values are gone from the file.
+    pub fn dropped(&self) -> &[String] {
+        let paths = self.remarks.iter().find_map(|remark| match remark {
+            Remark::Dropped { paths, .. } => Some(paths.as_slice()),
+            _ => None,
+        });
+        paths.unwrap_or_default()
+    }
 }
 
 struct Candidate {
@@ -127,7 +138,7 @@ impl VersionChange<'_> {
             |why| matches!(why, Harmless::OldDefault | Harmless::Status) || (why == Harmless::Zero && !has_kept_zeros);
         let dropped = two_views.harmless.into_iter().filter(|(_, why)| is_dropped(*why)).map(|(at, _)| at).collect();
         // In a patch, a null deletes its field. No webhook tells where it should go.
-        let kept = trim::zeros(&value);
+        let kept: HashSet<_> = trim::zeros(&value).into_iter().collect();
         let nulls = trim::zeros(self.written).into_iter().filter(|zero| zero.1.is_null() && !kept.contains(zero));
         lost.extend(nulls.map(|(at, _)| at).filter(|at| !at.ends_with("metadata.creationTimestamp")));
         Ok(Candidate { value, lost, dropped })

@@ -48,16 +48,22 @@ pub enum Problem {
     NoAccess { webhook: String, cause: String },
     #[error("needs its conversion webhook ({0}), which only a cluster can reach. Run this again without --crds")]
     NeedsCluster(String),
-    #[error(
-        "cannot be edited safely, as when an anchor, a merge key or a typed list shares what must change. Convert it by hand"
-    )]
+    #[error("cannot be edited safely, as when an anchor or a merge key shares what must change. Convert it by hand")]
     NotEditable,
+    #[error(
+        "has a comment that marks {0} for a tool such as Flux, and cannot follow that value. Take the comment out, and put it back after converting"
+    )]
+    StrandedMarker(String),
     #[error("is in a Helm template, which cannot be converted. Move it to {to} by hand")]
     Template { to: String },
     #[error(
         "is selected at {from} by a patch's target, which will not match it at {to}. Change or remove that version"
     )]
     PatchTarget { from: String, to: String },
+    #[error(
+        "is selected at {from} by a kustomize field spec, which will not match it at {to}. Change or remove that version"
+    )]
+    FieldSpec { from: String, to: String },
     #[error("is named by an inline patch, which cannot be converted. Move it to {to} by hand")]
     InlinePatch { to: String },
     #[error("{0}")]
@@ -75,9 +81,9 @@ impl Problem {
             Self::WebhookFailed { .. } => "WebhookFailed",
             Self::NoAccess { .. } => "NoAccess",
             Self::NeedsCluster(_) => "NeedsCluster",
-            Self::NotEditable => "NotEditable",
+            Self::NotEditable | Self::StrandedMarker(_) => "NotEditable",
             Self::Template { .. } => "Template",
-            Self::PatchTarget { .. } => "PatchTarget",
+            Self::PatchTarget { .. } | Self::FieldSpec { .. } => "PatchTarget",
             Self::InlinePatch { .. } => "InlinePatch",
             Self::Unreadable(_) => "Unreadable",
             Self::Unwritable(_) => "Unwritable",
@@ -98,6 +104,10 @@ pub enum Remark {
     DefaultChanges { to: String, paths: Vec<String> },
     #[error("is referred to at {from} here. Change that to {to} before {from} is dropped")]
     Reference { from: String, to: String },
+    #[error("is written out at another version inside this string, which is left as it is. Move it to {to} by hand")]
+    InString { to: String },
+    #[error("did not fit its old version either, and at {to} also breaks {rules}")]
+    MayNotFit { to: String, rules: String },
 }
 
 fn list(lost: &[PathAt]) -> String {

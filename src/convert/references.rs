@@ -1,22 +1,47 @@
 //! Finds what names an old version, but is no object that could be converted.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use regex::Regex;
 use serde_saphyr::granit_parser::Event;
 
 use super::crds::{KnownCrds, Selection};
-use super::outcome::{FileOutcome, Located, Problem, Remark};
+use super::outcome::{Located, Problem, Remark};
 use crate::model::Crd;
 use crate::release;
 
 /// The keys under which kustomize, and Flux and Argo CD after it, select objects by group, version and kind.
-const SELECTORS: [&str; 4] = ["target", "select", "reject", "source"];
+const SELECTORS: [&str; 5] = ["target", "select", "reject", "source", "objref"];
+/// The keys under which kustomize's transformers are told, by group, version and kind, which fields to change.
+const FIELD_SPECS: [&str; 13] = [
+    "fieldSpecs",
+    "fields",
+    "nameReference",
+    "varReference",
+    "namePrefix",
+    "nameSuffix",
+    "namespace",
+    "commonLabels",
+    "templateLabels",
+    "labels",
+    "commonAnnotations",
+    "images",
+    "replicas",
+];
+/// kubectl writes this copy of an object anew with each apply.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const INLINE_PATCHES: [&str; 2] = ["patch", "patchesStrategicMerge"];
 const IDENTITY: [&str; 4] = ["apiVersion", "group", "version", "kind"];
 
 /// The CRDs whose objects move, each with the version that they move to.
 pub struct TargetVersions<'a>(Vec<(&'a Crd, &'a str)>);
+
+#[derive(Default)]
+pub struct References {
+    /// What kustomize would silently stop applying.
+    pub problems: Vec<Located<Problem>>,
+    pub remarks: Vec<Located<Remark>>,
+}
 
 /// A map or a list that is being read.
 #[derive(Default)]
@@ -41,15 +66,22 @@ impl<'a> TargetVersions<'a> {
         self.in_lines(text).into_iter().map(problem).collect()
     }
 
-    /// Patches and references in valid YAML.
-    pub fn in_yaml(&self, text: &str, outcome: &mut FileOutcome) {
+    /// Patches, references and manifests inside strings, in valid YAML.
+    pub fn in_yaml(&self, text: &str) -> References {
+        let mut found = References::default();
+        self.walk(text, None, &mut found);
+        found
+    }
+
+    /// `string_at` is the line of the string that `text` is, if it is a transformer inside a kustomization.
+    fn walk(&self, text: &str, string_at: Option<u64>, found: &mut References) {
         let text = release::without_marks(text);
         let mut stack: Vec<OpenNode> = Vec::new();
         for (event, span) in release::events(&text).map_while(Result::ok) {
-            let line = span.start.line() as u64;
+            let line = string_at.unwrap_or(span.start.line() as u64);
             if matches!(event, Event::MappingEnd | Event::SequenceEnd) {
                 if let Some(closed) = stack.pop().filter(|closed| !closed.fields.is_empty()) {
-                    self.judge(&closed, outcome);
+                    self.judge(&closed, stack.last().is_some_and(|parent| !parent.is_map), found);
                 }
                 continue;
             }
@@ -67,8 +99,16 @@ impl<'a> TargetVersions<'a> {
                     open.fields.insert(under, (value.to_owned(), line));
                 }
                 (Some(patch), _) if INLINE_PATCHES.contains(&under.as_str()) => {
-                    for (_, crd, to) in self.in_lines(patch) {
-                        outcome.problems.push(located(line, crd, Problem::InlinePatch { to: to.to_owned() }));
+                    for (crd, to) in self.in_string(patch) {
+                        found.problems.push(located(line, crd, Problem::InlinePatch { to: to.to_owned() }));
+                    }
+                }
+                (Some(inline), _) if under == "transformers" && string_at.is_none() => {
+                    self.walk(inline, Some(line), found)
+                }
+                (Some(string), _) if under != LAST_APPLIED => {
+                    for (crd, to) in self.in_string(string) {
+                        found.remarks.push(located(line, crd, Remark::InString { to: to.to_owned() }));
                     }
                 }
                 _ if matches!(event, Event::MappingStart(..) | Event::SequenceStart(..)) => {
@@ -83,34 +123,45 @@ impl<'a> TargetVersions<'a> {
         }
     }
 
-    fn judge(&self, map: &OpenNode, outcome: &mut FileOutcome) {
+    /// `is_item` says whether the map stands in a list.
+    fn judge(&self, map: &OpenNode, is_item: bool, found: &mut References) {
         let field = |key: &str| map.fields.get(key).map(|(value, _)| value.as_str());
-        if SELECTORS.contains(&map.under.as_str())
-            && let Some((version, line)) = map.fields.get("version")
-            && let Some((crd, to)) = self.selected(field("group"), version, field("kind"))
-        {
-            let problem = Problem::PatchTarget { from: version.clone(), to: to.to_owned() };
-            outcome.problems.push(located(*line, crd, problem));
-        }
-        // A document, and an item of a List, is an object itself.
-        if !["", "items"].contains(&&*map.under)
-            && let Some((api_version, line)) = map.fields.get("apiVersion")
-            && let Some((group, version)) = api_version.split_once('/')
-            && let Some((crd, to)) = field("kind").and_then(|kind| self.selected(Some(group), version, Some(kind)))
-        {
-            outcome.remarks.push(located(
-                *line,
-                crd,
-                Remark::Reference { from: version.to_owned(), to: to.to_owned() },
-            ));
+        let (under, kind) = (map.under.as_str(), field("kind"));
+        let (group, version, line) = match (map.fields.get("version"), map.fields.get("apiVersion")) {
+            // A document, and an item of a List, is an object itself.
+            _ if ["", "items"].contains(&under) => return,
+            (_, Some((api_version, line))) if kind.is_some() => match api_version.split_once('/') {
+                Some((group, version)) => (Some(group), version, *line),
+                None => return,
+            },
+            (Some((version, line)), _) => (field("group"), version.as_str(), *line),
+            _ => return,
+        };
+        let Some((crd, to)) = self.selected(group, version, kind, under == "target") else { return };
+        let (from, to) = (version.to_owned(), to.to_owned());
+        // Of kustomize's selectors, only a variable's takes an apiVersion.
+        let is_selector = field("apiVersion").is_none() || under == "objref";
+        if is_selector && SELECTORS.contains(&under) {
+            found.problems.push(located(line, crd, Problem::PatchTarget { from, to }));
+        } else if is_selector && is_item && FIELD_SPECS.contains(&under) {
+            found.problems.push(located(line, crd, Problem::FieldSpec { from, to }));
+        } else if group.is_some() && kind.is_some() {
+            found.remarks.push(located(line, crd, Remark::Reference { from, to }));
         }
     }
 
     /// A CRD that this selects, if it will select none of them once their objects have moved.
-    fn selected(&self, group: Option<&str>, version: &str, kind: Option<&str>) -> Option<(&'a Crd, &'a str)> {
+    fn selected(
+        &self,
+        group: Option<&str>,
+        version: &str,
+        kind: Option<&str>,
+        is_target: bool,
+    ) -> Option<(&'a Crd, &'a str)> {
         // With no group, `v1` is most likely a built-in kind's.
         let is_meant = |crd: &Crd| match group {
             Some(group) => matches(group, &crd.group) && kind.is_none_or(|kind| matches(kind, &crd.names.kind)),
+            None if kind.is_none() => is_target && version != "v1" && crd.version(version).is_some(),
             None => {
                 kind.is_some_and(|kind| matches(kind, &crd.names.kind))
                     && (version != "v1" || crd.version(version).is_some())
@@ -118,6 +169,22 @@ impl<'a> TargetVersions<'a> {
         };
         let meant: Vec<_> = self.0.iter().copied().filter(|(crd, _)| is_meant(crd)).collect();
         if meant.iter().any(|(_, to)| matches(version, to)) { None } else { meant.first().copied() }
+    }
+
+    /// The CRDs of which a string holds a manifest at another version, as YAML, JSON or a template.
+    fn in_string(&self, string: &str) -> Vec<(&'a Crd, &'a str)> {
+        if !string.contains("apiVersion") {
+            return Vec::new();
+        }
+        let by_lines: HashSet<_> =
+            self.in_lines(string).into_iter().map(|(_, crd, _)| (&crd.group, &crd.names.kind)).collect();
+        let objects = release::parse(string.as_bytes(), "").unwrap_or_default();
+        let is_stale = |(crd, to): &(&Crd, &str)| {
+            let mut versions = objects.iter().filter(|it| it.kind == crd.names.kind).map(|it| it.group_version());
+            by_lines.contains(&(&crd.group, &crd.names.kind))
+                || versions.any(|(group, at)| group == crd.group && at != *to)
+        };
+        self.0.iter().copied().filter(is_stale).collect()
     }
 
     /// Goes by the `apiVersion` and `kind` lines that share a document and a column, for text that need not be valid YAML.
@@ -133,13 +200,14 @@ impl<'a> TargetVersions<'a> {
                     Some((*number, line.len() - field.len(), value.trim().trim_matches(['"', '\''])))
                 })
             };
-            for &(crd, to) in &self.0 {
+            let kinds: HashSet<_> = values("kind:").map(|(_, column, kind)| (column, kind)).collect();
+            for &(crd, to) in self.0.iter().filter(|(crd, _)| kinds.iter().any(|(_, kind)| *kind == crd.names.kind)) {
                 let is_stale = |api_version: &str| match api_version.split_once('/') {
                     Some((group, version)) if !group.contains("{{") => group == crd.group && version != to,
                     // The group is computed. A kind as common as Ingress is left to the group's name in the text.
                     _ => api_version.contains("{{") && (text.contains(&crd.group) || !is_common(&crd.names.kind)),
                 };
-                let is_of_kind = |column| values("kind:").any(|(_, at, kind)| at == column && kind == crd.names.kind);
+                let is_of_kind = |column| kinds.contains(&(column, crd.names.kind.as_str()));
                 let stale = values("apiVersion:").filter(|(_, column, value)| is_stale(value) && is_of_kind(*column));
                 found.extend(stale.map(|(line, ..)| (line, crd, to)));
             }
@@ -192,11 +260,24 @@ mod tests {
             ("patches:\n- target: {group: a.io, version: v.*}", None),
             ("patches:\n- target: {group: b.io, version: v1beta1, kind: Widget}", None),
             ("patches:\n- target: {kind: Widget}", None),
+            ("kind: LabelTransformer\nfieldSpecs: [{version: v1beta1, kind: Widget, path: a}]", Some("PatchTarget")),
+            ("nameReference:\n- {group: a.io, version: v1beta1, kind: Widget}", Some("PatchTarget")),
+            ("labels:\n- fields: [{group: a.io, version: v1beta1, path: a}]", Some("PatchTarget")),
+            ("images:\n- {version: v2, kind: Widget, path: a}", None),
+            ("metadata:\n  labels: {kind: Widget, version: v3}", None),
+            ("images:\n- {name: app, version: v1beta1}", None),
+            ("vars:\n- objref: {apiVersion: a.io/v1beta1, kind: Widget}", Some("PatchTarget")),
+            ("transformers:\n- \"a: 1\\ntarget: {version: v1beta1, kind: Widget}\"", Some("PatchTarget")),
+            ("spec:\n  target: {apiVersion: a.io/v1beta1, kind: Widget}", Some("Reference")),
+            ("spec:\n  sync: [{group: a.io, version: v1beta1, kind: Widget}]", Some("Reference")),
+            ("data:\n  a: \"apiVersion: a.io/v1beta1\\nkind: Widget\\nspec: {{ .spec }}\"", Some("Reference")),
+            ("data:\n  a: '[{\"apiVersion\": \"a.io/v1beta1\", \"kind\": \"Widget\"}]'", Some("Reference")),
+            ("data:\n  a: '{apiVersion: a.io/v2, kind: Widget}'", None),
+            ("kubectl.kubernetes.io/last-applied-configuration: '{apiVersion: a.io/v1beta1, kind: Widget}'", None),
             ("managedFields:\n- {apiVersion: a.io/v1beta1, manager: m}", None),
             ("items:\n- {apiVersion: a.io/v1beta1, kind: Widget}", None),
         ] {
-            let mut outcome = FileOutcome::default();
-            TargetVersions(vec![(&widgets(), "v2")]).in_yaml(text, &mut outcome);
+            let outcome = TargetVersions(vec![(&widgets(), "v2")]).in_yaml(text);
             let problems = outcome.problems.iter().map(|problem| (problem.line, problem.what.code()));
             let found: Vec<_> =
                 problems.chain(outcome.remarks.iter().map(|remark| (remark.line, "Reference"))).collect();

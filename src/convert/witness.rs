@@ -1,6 +1,6 @@
 //! What the objects in a cluster show of a conversion whose webhook cannot be asked, or is gone.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -10,15 +10,12 @@ use crate::model::{Schema, path};
 
 #[derive(Default)]
 pub struct Witnesses {
-    /// By path, the values that were seen there at the old version.
-    samples: BTreeMap<String, Vec<ObservedValue>>,
+    /// By path, the values that were seen there at the old version, and whether conversion ever changed each.
+    samples: BTreeMap<String, HashMap<Value, bool>>,
+    /// The paths at which conversion changed any value.
+    changing: BTreeSet<String>,
     /// The paths that conversion fills in the very objects that are to be converted.
     added: BTreeSet<String>,
-}
-
-struct ObservedValue {
-    value: Value,
-    is_changed: bool,
 }
 
 impl Witnesses {
@@ -46,9 +43,10 @@ impl Witnesses {
         let entries: Vec<_> =
             live["metadata"]["managedFields"].as_array().into_iter().flatten().filter(is_helm).collect();
         let all: Vec<_> = manifests.iter().flat_map(|manifest| leaves(manifest)).collect();
+        let installed: HashSet<_> = all.iter().filter(|leaf| leaf.is_in(live)).map(|leaf| &leaf.pointer).collect();
         for leaf in &all {
             // After a failed upgrade, the object may hold the values of either revision.
-            let is_explained = all.iter().any(|other| other.pointer == leaf.pointer && other.is_in(live))
+            let is_explained = installed.contains(&leaf.pointer)
                 || (live.pointer(&leaf.pointer).is_none()
                     && manifests.iter().any(|manifest| manifest.pointer(&leaf.pointer).is_none()));
             if !leaf.differs_in(live) {
@@ -60,10 +58,10 @@ impl Witnesses {
     }
 
     fn add(&mut self, leaf: &Leaf, is_changed: bool) {
-        self.samples
-            .entry(leaf.path.clone())
-            .or_default()
-            .push(ObservedValue { value: leaf.value.clone(), is_changed });
+        *self.samples.entry(leaf.path.clone()).or_default().entry(leaf.value.clone()).or_default() |= is_changed;
+        if is_changed {
+            self.changing.insert(leaf.path.clone());
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -73,9 +71,8 @@ impl Witnesses {
     /// The paths of `object` that conversion was seen to change. Samples of the very same value overrule all others.
     pub(super) fn changed(&self, object: &Value) -> Vec<String> {
         let is_changed = |leaf: &Leaf| {
-            let samples = self.samples.get(&leaf.path).into_iter().flatten();
-            let (same, others): (Vec<_>, Vec<_>) = samples.partition(|sample| sample.value == *leaf.value);
-            (if same.is_empty() { others } else { same }).iter().any(|sample| sample.is_changed)
+            let same = self.samples.get(&leaf.path).and_then(|samples| samples.get(leaf.value));
+            same.copied().unwrap_or_else(|| self.changing.contains(&leaf.path))
         };
         leaves(object).into_iter().filter(is_changed).map(|leaf| leaf.path).chain(self.added.iter().cloned()).collect()
     }

@@ -31,10 +31,12 @@ pub use self::error::InputError;
 pub use self::events::events;
 pub use self::folder::files;
 pub use self::git::Checkout;
+pub use self::kustomize::files as kustomization_files;
 pub use self::packed::PackedJson;
+pub use self::reader::TypedList;
 pub use self::scalar::is_plain_string;
 pub use self::source::{Input, Source, read, read_file};
-pub use self::text::{decode, locate, parse, without_marks};
+pub use self::text::{decode, locate, parse, values, without_marks};
 pub use self::tree::Tree;
 
 #[cfg(test)]

@@ -60,6 +60,16 @@ pub struct Stream<'a> {
 pub struct LocatedDocuments {
     pub documents: Vec<Document>,
     pub ranges: Vec<Range<usize>>,
+    pub lists: Vec<TypedList>,
+}
+
+/// A list such as a `WidgetList`. kubectl refuses it at a version that is not served, whatever its items say.
+pub struct TypedList {
+    pub api_version: String,
+    pub item_kind: String,
+    pub line: u64,
+    /// The bytes that the value of its `apiVersion` takes up in its file.
+    pub api_version_at: Range<usize>,
 }
 
 /// Appends the objects in a stream to `found`. Lists are opened, and whatever is no Kubernetes object is passed over.
@@ -89,6 +99,10 @@ struct Reader<'a> {
     helm_source: Option<&'a str>,
     /// Where the latest event ends.
     end: usize,
+    /// Where the value of the `apiVersion` of the object that is being read stands.
+    api_version_at: Range<usize>,
+    /// Items with no kind, of lists that may name theirs only after their items.
+    awaiting_kind: Vec<(Value, Marker, Range<usize>)>,
 }
 
 /// What a map or a list may be.
@@ -103,7 +117,20 @@ enum NodeRole<'a> {
 impl<'a> Reader<'a> {
     fn new(stream: Stream<'a>, used: &'a mut InputUsage, found: &'a mut LocatedDocuments) -> Self {
         let (events, anchors, size) = (events(stream.text), HashMap::new(), Size::default());
-        Self { stream, events, used, found, anchors, size, helm_source: None, end: 0, is_single: false }
+        let (api_version_at, awaiting_kind) = (0..0, Vec::new());
+        Self {
+            stream,
+            events,
+            used,
+            found,
+            anchors,
+            size,
+            helm_source: None,
+            end: 0,
+            is_single: false,
+            api_version_at,
+            awaiting_kind,
+        }
     }
 
     fn values(&mut self) -> Result<Vec<Value>, Fault> {
@@ -144,27 +171,40 @@ impl<'a> Reader<'a> {
     fn object(&mut self, node: SpannedEvent<'a>, depth: usize, list: &Map<String, Value>) -> Result<Value, Fault> {
         let (outer, earlier, start) = (mem::take(&mut self.size), self.found.documents.len(), self.first_key(&node));
         let from = node.1.start.byte_offset().unwrap_or_default();
-        let outer_is_single = mem::take(&mut self.is_single);
+        let (outer_is_single, earlier_lists) = (mem::take(&mut self.is_single), self.found.lists.len());
+        let (outer_api_version_at, outer_awaiting) =
+            (mem::take(&mut self.api_version_at), mem::take(&mut self.awaiting_kind));
         let is_bare_list = matches!(node.0, Event::SequenceStart(..));
         let mut value = self.node(node, depth, if is_bare_list { NodeRole::Items(list) } else { NodeRole::Object })?;
         inherit_kind(&mut value, list);
+        let api_version_at = mem::replace(&mut self.api_version_at, outer_api_version_at);
+        let mut items = mem::replace(&mut self.awaiting_kind, outer_awaiting);
 
         let kind = value["kind"].as_str().unwrap_or_default();
         if is_bare_list || (kind.ends_with("List") && value["items"].is_array()) {
             // Items that came by an alias or a merge key were not seen one by one.
-            if self.found.documents.len() == earlier {
-                for item in value["items"].as_array().into_iter().flatten() {
-                    let mut item = item.clone();
-                    value.as_object().into_iter().for_each(|list| inherit_kind(&mut item, list));
-                    self.keep(&item, start, from)?;
-                }
+            if self.found.documents.len() == earlier && items.is_empty() {
+                let copied = value["items"].as_array().into_iter().flatten();
+                items.extend(copied.map(|item| (item.clone(), start, from..self.end)));
+            }
+            for (mut item, start, range) in items {
+                value.as_object().into_iter().for_each(|list| inherit_kind(&mut item, list));
+                self.keep(&item, start, range)?;
+            }
+            if let (Some(api_version), Some(item_kind)) = (value["apiVersion"].as_str(), kind.strip_suffix("List"))
+                && !item_kind.is_empty()
+            {
+                let (api_version, item_kind) = (api_version.to_owned(), item_kind.to_owned());
+                self.found.lists.push(TypedList { api_version, item_kind, line: self.line(start), api_version_at });
             }
         } else {
             self.found.documents.truncate(earlier);
             self.found.ranges.truncate(earlier);
-            // A typed list may name its kind only after its items.
-            if depth == 0 || !kind.is_empty() || list.contains_key("kind") {
-                self.keep(&value, start, from)?;
+            self.found.lists.truncate(earlier_lists);
+            if depth == 0 || !kind.is_empty() || (list.contains_key("kind") && list.contains_key("apiVersion")) {
+                self.keep(&value, start, from..self.end)?;
+            } else if !outer.exceeds(LARGEST_OBJECT) {
+                self.awaiting_kind.push((value.clone(), start, from..self.end));
             }
         }
         self.size += outer;
@@ -172,7 +212,7 @@ impl<'a> Reader<'a> {
         Ok(value)
     }
 
-    fn keep(&mut self, object: &Value, start: Marker, from: usize) -> Result<(), Fault> {
+    fn keep(&mut self, object: &Value, start: Marker, range: Range<usize>) -> Result<(), Fault> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let metadata = &object["metadata"];
         let mut document = Document {
@@ -206,8 +246,12 @@ impl<'a> Reader<'a> {
             return Err(self.fault(start, YamlProblem::TooManyObjects));
         }
         self.found.documents.push(document);
-        self.found.ranges.push(self.stream.bytes_before + from..self.stream.bytes_before + self.end);
+        self.found.ranges.push(self.in_file(range));
         Ok(())
+    }
+
+    fn in_file(&self, range: Range<usize>) -> Range<usize> {
+        self.stream.bytes_before + range.start..self.stream.bytes_before + range.end
     }
 
     /// `depth` counts the maps and lists around it.
@@ -264,7 +308,11 @@ impl<'a> Reader<'a> {
                 return Err(self.fault(start, YamlProblem::TwoKinds));
             }
             let role = if is_object && key == "items" { NodeRole::Items(&fields) } else { NodeRole::Field };
-            let value = self.next().and_then(|value| self.node(value, depth, role))?;
+            let value = self.next()?;
+            if is_object && key == "apiVersion" {
+                self.api_version_at = self.in_file(value.1.start.byte_offset().unwrap_or_default()..self.end);
+            }
+            let value = self.node(value, depth, role)?;
             if is_object && key == "kind" {
                 self.is_single = value.as_str().is_some_and(|kind| !kind.is_empty() && !kind.ends_with("List"));
             }

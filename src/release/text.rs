@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::document::{Document, Place};
 use super::error::InputError;
 use super::limits::{InputUsage, MOST_INPUT_BYTES};
-use super::reader::{self, Fault, LocatedDocuments, Stream, YamlProblem};
+use super::reader::{self, Fault, LocatedDocuments, Stream, TypedList, YamlProblem};
 
 /// How much of a file is parsed at once, if its documents are smaller.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -41,8 +41,16 @@ pub fn map(bytes: &[u8]) -> Result<Value, String> {
     }
 }
 
-/// As `parse`, with the range of `text` that each object takes up. In block style, a range goes on to the next token.
-pub fn locate(text: &str, file: &str) -> Result<Vec<(Document, Range<usize>)>, InputError> {
+/// Where things stand in a text.
+#[derive(Default)]
+pub struct Layout {
+    /// Each with the range that it takes up. In block style, a range goes on to the next token.
+    pub objects: Vec<(Document, Range<usize>)>,
+    pub lists: Vec<TypedList>,
+}
+
+/// As `parse`, for a text that is to be edited.
+pub fn locate(text: &str, file: &str) -> Result<Layout, InputError> {
     let mut found = LocatedDocuments::default();
     append_text(text, file, 0, &mut InputUsage::default(), &mut found)?;
     // Where each mark stood in the text that was parsed without them.
@@ -54,7 +62,9 @@ pub fn locate(text: &str, file: &str) -> Result<Vec<(Document, Range<usize>)>, I
         let end = marks.get(before).map_or(end, |next| end.min(*next));
         start + before * MARK.len()..end + before * MARK.len()
     };
-    Ok(found.documents.into_iter().zip(found.ranges.into_iter().map(restore)).collect())
+    found.lists.iter_mut().for_each(|list| list.api_version_at = restore(list.api_version_at.clone()));
+    let objects = found.documents.into_iter().zip(found.ranges.into_iter().map(restore)).collect();
+    Ok(Layout { objects, lists: found.lists })
 }
 
 /// As `parse`, for one of several files that share the limits. A long file is read a few documents at a time.

@@ -1,6 +1,9 @@
 //! `convert`, on files that the real kubectl then applies.
 
 mod files;
+mod rules;
+mod size;
+mod tooling;
 mod webhook;
 
 use std::fs;

@@ -9,6 +9,7 @@ mod gate;
 mod helm;
 mod invalid;
 mod journey;
+mod long_record;
 mod loss;
 mod methods;
 mod outage;

@@ -1,6 +1,9 @@
 //! Moves the objects of one kind in a Helm release's records to another version, in memory.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
+use tokio::task;
 
 use super::{stored_manifest, witnesses};
 use crate::cluster::Cluster;
@@ -28,25 +31,28 @@ pub async fn convert(
     for (index, record) in records.iter_mut().enumerate() {
         let validity = if index == 0 { Validity::Accepted } else { Validity::Unknown };
         for text in record.manifests() {
-            let objects = stored_manifest::stale_objects(text, kind, &from).ok_or(NOT_EDITABLE)?;
+            let (copy, kind, from) = (text.clone(), kind.clone(), from.clone());
+            let objects = off_thread(move || stored_manifest::stale_objects(&copy, &kind, &from)).await?;
             manifests.push((text, validity, objects));
         }
     }
-    let all = manifests.iter().flat_map(|(_, _, objects)| objects).map(|object| object.value.clone()).collect();
+    let all = manifests.iter().flat_map(|(_, _, objects)| objects).cloned().collect();
     let mut converter = ObjectConverter { cluster, webhooks, conversion, all, namespace, witnesses: None };
 
-    let mut refusals = Vec::new();
+    let (mut refusals, mut seen) = (Vec::new(), HashSet::new());
     for (text, validity, objects) in manifests {
         let mut converted = Vec::new();
         for object in objects {
-            match converter.convert(&object.value, validity).await {
-                Ok(value) => converted.push((object, value)),
-                Err(refusal) if refusals.contains(&refusal) => {}
-                Err(refusal) => refusals.push(refusal),
+            // With no webhook nothing here waits, so nothing else would let a timeout or a signal through.
+            task::coop::consume_budget().await;
+            match converter.convert(&object, validity).await {
+                Ok(value) => converted.push(value),
+                Err(refusal) => refusals.extend(seen.insert(refusal.clone()).then_some(refusal)),
             }
         }
         if refusals.is_empty() {
-            *text = stored_manifest::rewrite(text, &converted, kind, &from, &to).ok_or(NOT_EDITABLE)?;
+            let (copy, kind, from, to) = (text.clone(), kind.clone(), from.clone(), to.clone());
+            *text = off_thread(move || stored_manifest::rewrite(&copy, &converted, &kind, &from, &to)).await?;
         }
     }
     if refusals.len() > MOST_OBJECTS {
@@ -54,6 +60,11 @@ pub async fn convert(
         refusals.push(format!("and {more} more"));
     }
     if refusals.is_empty() { Ok(()) } else { Err(refusals.join("; ")) }
+}
+
+/// A manifest may be many megabytes long, and `--timeout` must hold while it is read or edited.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Option<T> + Send + 'static) -> Result<T, &'static str> {
+    task::spawn_blocking(work).await.ok().flatten().ok_or(NOT_EDITABLE)
 }
 
 struct ObjectConverter<'a> {

@@ -1,86 +1,49 @@
 //! Edits the manifest that Helm stored for a release.
 
-use std::ops::Range;
-
 use serde_json::Value;
 
-use crate::convert::ObjectText;
+use crate::convert::{ObjectText, move_list, splice};
 use crate::release::{self, Document};
 
-/// An object that must move to another version.
-pub struct StaleObject {
-    pub value: Value,
-    range: Range<usize>,
-}
-
 /// The objects of this kind and `apiVersion`, also those in a List. `None` if the text cannot be read.
-pub fn stale_objects(text: &str, kind: &str, from: &str) -> Option<Vec<StaleObject>> {
+pub fn stale_objects(text: &str, kind: &str, from: &str) -> Option<Vec<Value>> {
     if !text.contains(kind) {
         return Some(Vec::new());
     }
-    let located = release::locate(text, "").ok()?.into_iter();
+    let located = release::locate(text, "").ok()?.objects.into_iter();
     located
         .filter(|(document, _)| document.kind == kind && document.api_version == from)
-        .map(|(document, range)| Some(StaleObject { value: value_of(&document)?, range }))
+        .map(|(document, _)| value_of(&document))
         .collect()
 }
 
-/// `text` with each of its stale objects given the values beside it, and moved to `to`. `None` if the result does not
-/// read back as just that.
-pub fn rewrite(text: &str, converted: &[(StaleObject, Value)], kind: &str, from: &str, to: &str) -> Option<String> {
-    if converted.is_empty() {
+/// `text` with its stale objects given the `converted` values, in order, and moved to `to`. `None` if the result does
+/// not read back as just that.
+pub fn rewrite(text: &str, converted: &[Value], kind: &str, from: &str, to: &str) -> Option<String> {
+    if !text.contains(kind) {
         return Some(text.to_owned());
     }
-    let (mut edited, mut copied) = (String::new(), 0);
-    for (object, value) in converted.iter().filter(|(object, value)| object.value != *value) {
-        edited += text.get(copied..object.range.start)?;
-        edited += &ObjectText::new(text, object.range.clone()).edit(&object.value, value)?;
-        copied = object.range.end;
-    }
-    let edited = repoint(&(edited + text.get(copied..)?), kind, from, to)?;
-
-    let mut values = converted.iter().map(|(_, value)| value.clone());
-    let mut expected = Vec::new();
-    for document in release::parse(text.as_bytes(), "").ok()? {
+    let (layout, mut converted) = (release::locate(text, "").ok()?, converted.iter());
+    let (mut replacements, mut expected) = (Vec::new(), Vec::new());
+    for (document, range) in layout.objects {
         let mut value = value_of(&document);
         if document.kind == kind && document.api_version == from {
-            value.insert(values.next()?)["apiVersion"] = to.into();
+            let mut moved = converted.next()?.clone();
+            moved["apiVersion"] = to.into();
+            replacements.push((range.clone(), ObjectText::new(text, range).edit_object(&value?, &moved)?));
+            value = Some(moved);
         }
         expected.push(value);
     }
+    for list in layout.lists.iter().filter(|list| list.item_kind == kind && list.api_version == from) {
+        replacements.push(move_list(text, list, to)?);
+    }
+    let edited = splice(text, replacements)?;
     release::parse(edited.as_bytes(), "").ok()?.iter().map(value_of).eq(expected).then_some(edited)
 }
 
 fn value_of(document: &Document) -> Option<Value> {
     Some(document.json.as_ref()?.value())
-}
-
-/// `text` with every object of this kind moved from one `apiVersion` to another, and nothing else changed. `None` if an
-/// object spells its `apiVersion` in a way that a replacement does not reach.
-fn repoint(text: &str, kind: &str, from: &str, to: &str) -> Option<String> {
-    let documents = text.split("\n---").map(|document| repoint_document(document, kind, from, to));
-    Some(documents.collect::<Option<Vec<_>>>()?.join("\n---"))
-}
-
-/// The same text may stand in a reference, a comment or a string, so a replacement is kept only if it moves an object.
-fn repoint_document(document: &str, kind: &str, from: &str, to: &str) -> Option<String> {
-    let stale = |text: &str| {
-        let objects = release::parse(text.as_bytes(), "").ok()?;
-        Some(objects.iter().filter(|object| object.kind == kind && object.api_version == from).count())
-    };
-    let mut text = document.to_owned();
-    let mut left = if text.contains(kind) { stale(&text)? } else { 0 };
-    // From the end, so that a replacement shifts no place that is yet to be tried.
-    for (start, _) in document.rmatch_indices(from) {
-        if left == 0 {
-            break;
-        }
-        let tried = [&text[..start], to, &text[start + from.len()..]].concat();
-        if stale(&tried) == Some(left - 1) {
-            (text, left) = (tried, left - 1);
-        }
-    }
-    (left == 0).then_some(text)
 }
 
 #[cfg(test)]
@@ -91,12 +54,11 @@ mod tests {
 
     /// Moves the Widgets to v1, and gives them `spec` if there is one.
     fn moved(text: &str, spec: Option<Value>) -> Option<String> {
-        let convert = |object: StaleObject| {
-            let mut value = object.value.clone();
+        let convert = |mut value: Value| {
             if let Some(spec) = &spec {
                 value["spec"] = spec.clone();
             }
-            (object, value)
+            value
         };
         let converted: Vec<_> = stale_objects(text, "Widget", "a.io/v1alpha1")?.into_iter().map(convert).collect();
         rewrite(text, &converted, "Widget", "a.io/v1alpha1", "a.io/v1")
@@ -128,6 +90,7 @@ mod tests {
             "---\napiVersion: a.io/v1alpha1\nkind: Gadget\nmetadata: {name: Widget}\n---\r\napiVersion: MOVES\r\nkind: Widget\r\n",
             "---\n{\"apiVersion\": \"MOVES\", \"kind\": \"Widget\"}\n",
             "---\napiVersion: v1\nkind: List\nitems:\n- {apiVersion: MOVES, kind: Widget}\n- {apiVersion: MOVES, kind: Widget}\n",
+            "---\napiVersion: MOVES\nitems:\n- metadata: {name: a}\n- {apiVersion: MOVES, kind: Widget}\nkind: WidgetList\n",
         ];
         for case in cases {
             let repointed = moved(&case.replace("MOVES", "a.io/v1alpha1"), None);
@@ -136,8 +99,8 @@ mod tests {
     }
 
     #[test]
-    fn a_spelling_that_cannot_be_reached_is_refused() {
+    fn an_api_version_with_an_escape_moves_too() {
         let escaped = r#"{"apiVersion": "a.io\/v1alpha1", "kind": "Widget"}"#;
-        assert_eq!(moved(escaped, None), None);
+        assert_eq!(moved(escaped, None).unwrap(), r#"{"apiVersion": "a.io/v1", "kind": "Widget"}"#);
     }
 }
