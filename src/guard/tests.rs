@@ -8,6 +8,7 @@ use super::verdict::{self, GuardVerdict, GuardedChange};
 use crate::api::{ALLOW_DATA_LOSS_ANNOTATION, EDIT_ANNOTATION, Reason};
 use crate::check::compare::IncomingChange;
 use crate::check::{CheckOptions, Facts, MetadataFacts, Observation, judge};
+use crate::model::server::ServerVersion;
 use crate::model::{Crd, Definition, Object};
 use crate::survey::testing::{NOW, TestCrd, stored_widget, widgets};
 
@@ -19,7 +20,7 @@ fn change(now: &TestCrd, next: &TestCrd) -> GuardedChange {
 /// As a survey would find it, if every served version showed these specs.
 fn verdict(guarded: &GuardedChange, specs: &[Value]) -> GuardVerdict {
     let GuardedChange::Update(change) = guarded else { panic!("not an update") };
-    let (mut crd, mut checks) = (change.facts(), change.checks());
+    let (mut crd, mut checks) = (change.facts(), change.checks(ServerVersion::Unknown));
     crd.objects.metadata = Ok(MetadataFacts { count: specs.len() as u64, ..MetadataFacts::default() });
     for spec in specs {
         let object = Object::parse(stored_widget("v1", "w", spec.clone()).to_string().as_bytes()).unwrap();
@@ -117,7 +118,7 @@ fn with_no_webhook_one_list_serves_every_version() {
     let next = widgets("v1 v2*").without_legacy("v1").without_legacy("v2");
     for (now, lists) in [(widgets("v1 v2*"), 1), (widgets("v1 v2*").with_webhook(), 2)] {
         let GuardedChange::Update(change) = change(&now.storing("v1 v2"), &next) else { panic!("not an update") };
-        assert_eq!(change.checks().by_version.len(), lists);
+        assert_eq!(change.checks(ServerVersion::Unknown).by_version.len(), lists);
     }
 }
 

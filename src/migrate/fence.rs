@@ -78,7 +78,7 @@ pub async fn raise<'a, 'e>(
 
     let engine = snapshot.engine;
     let (server_time, now) = (engine.cluster.server_time(), Instant::now());
-    let changed = if fence::dates_changes(engine.cluster.git_version()) { snapshot.crd.versions_changed } else { None };
+    let changed = if engine.cluster.version().dates_changes() { snapshot.crd.versions_changed } else { None };
     let dated = |wait| now + fence::remaining(wait, changed, server_time);
     let settled = match servers {
         ServersState::Current if !is_recent => dated(engine.settle),

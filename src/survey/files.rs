@@ -14,6 +14,7 @@ use crate::check::{
     AdmissionHook, CheckOptions, CrdFacts, Dependents, Fact, Facts, Gap, MetadataFacts, NewCrd, ObjectName, Objects,
     Observation, Partial,
 };
+use crate::model::server::ServerVersion;
 use crate::model::{Crd, MixedOwnerCheck, MixedOwners, Object, Obstacle, StoredRelease};
 use crate::release::{PackedJson, Release, ReleaseCrd};
 
@@ -40,6 +41,10 @@ impl FactSource for Files<'_> {
         &self.live
     }
 
+    fn server_version(&self) -> ServerVersion {
+        ServerVersion::Unknown
+    }
+
     fn server_time(&self) -> Option<Timestamp> {
         None
     }
@@ -53,9 +58,8 @@ impl FactSource for Files<'_> {
     }
 
     async fn read_objects(&self, facts: &mut CrdFacts, change: &CrdChange) -> Result<(), Obstacle> {
-        let checks = ObjectChecks::for_loss(change, &facts.storage_fix, &self.options.accepted);
-        // Every Kubernetes that is still maintained ratchets.
-        let mut checks = checks.with_rules(change, self.options.installed, true);
+        let checks = ObjectChecks::for_loss(change, &facts.storage_fix, &self.options.accepted, ServerVersion::Unknown);
+        let mut checks = checks.with_rules(change, self.options.installed);
         let (mut metadata, mut unseen) = (MetadataFacts::default(), BTreeSet::new());
         for document in of_kind(self.former, &facts.now) {
             let written_at = document.group_version().1;

@@ -13,6 +13,7 @@ use crate::check::compare::{CrdChange, InstalledSet, LiveCrd, LiveCrds, manifest
 use crate::check::{
     CheckOptions, CrdFacts, Fact, Facts, Gap, Manifest, ManifestFault, MissingService, NewCrd, Objects, Partial,
 };
+use crate::model::server::ServerVersion;
 use crate::model::{Crd, Definition, MixedOwnerCheck, MixedOwners, Obstacle, StoredRelease};
 use crate::release::{Document, PackedJson, Release, ReleaseCrd};
 
@@ -22,6 +23,8 @@ const AT_ONCE: usize = 8;
 /// A cluster, or the files that stand for one.
 pub trait FactSource {
     fn crds(&self) -> &LiveCrds;
+
+    fn server_version(&self) -> ServerVersion;
 
     /// `None` for files.
     fn server_time(&self) -> Option<Timestamp>;
@@ -165,7 +168,8 @@ async fn missing_services(source: &impl FactSource, release: &Release, facts: &F
 }
 
 async fn faulty_manifests(source: &impl FactSource, release: &Release, facts: &Facts) -> Vec<Manifest> {
-    let (mut faulty, others) = manifests::against_crds(release, source.crds(), &facts.crds, &facts.new_crds);
+    let (mut faulty, others) =
+        manifests::against_crds(release, source.crds(), &facts.crds, &facts.new_crds, source.server_version());
     for api_version in BTreeSet::from_iter(others.iter().map(|document| &document.api_version)) {
         let served = source.kinds(api_version).await;
         for document in others.iter().filter(|document| document.api_version == *api_version) {

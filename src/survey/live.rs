@@ -17,9 +17,8 @@ use crate::check::compare::{CrdChange, InstalledSet, LiveCrd, LiveCrds, ObjectCh
 use crate::check::{CheckOptions, CrdFacts, Dependents, Fact, Facts, Gap, NewCrd, Objects, Partial, StorageFix};
 use crate::cluster::{Cluster, Pager, Request, Servers, crds, kinds};
 use crate::migrate::{Engine, Options, Reporter, mixed_owners};
-use crate::model::{
-    ApiError, Crd, Definition, MixedOwnerCheck, MixedOwners, Obstacle, StoredRelease, Target, validate,
-};
+use crate::model::server::ServerVersion;
+use crate::model::{ApiError, Crd, Definition, MixedOwnerCheck, MixedOwners, Obstacle, StoredRelease, Target};
 use crate::release::{PackedJson, Release};
 
 pub struct ClusterSurvey<'a> {
@@ -140,6 +139,10 @@ impl FactSource for ClusterSurvey<'_> {
         &self.live
     }
 
+    fn server_version(&self) -> ServerVersion {
+        self.cluster.version()
+    }
+
     fn server_time(&self) -> Option<Timestamp> {
         Some(self.cluster.server_time().unwrap_or_else(Timestamp::now))
     }
@@ -153,10 +156,8 @@ impl FactSource for ClusterSurvey<'_> {
     }
 
     async fn read_objects(&self, facts: &mut CrdFacts, change: &CrdChange) -> Result<(), Obstacle> {
-        let ratchets = validate::server_ratchets(self.cluster.git_version());
-        let checks = ObjectChecks::for_loss(change, &facts.storage_fix, &self.options.accepted);
-        facts.objects =
-            objects::read(self.cluster, facts, checks.with_rules(change, self.options.installed, ratchets)).await?;
+        let checks = ObjectChecks::for_loss(change, &facts.storage_fix, &self.options.accepted, self.cluster.version());
+        facts.objects = objects::read(self.cluster, facts, checks.with_rules(change, self.options.installed)).await?;
         facts.dry_run = self.dry_run_migration(facts, &change.now).await?;
         if self.options.installed {
             facts.serving = serving::survey(self.cluster, facts, &change.now_value).await?;

@@ -13,7 +13,7 @@ use crate::model::{Obstacle, remedy};
 /// The facts that tell whether the change loses values or strands objects. This sends no write and no dry run, and runs
 /// no validation rule. To stop it at a deadline, drop it.
 pub async fn one_crd(cluster: &Cluster, change: &IncomingChange) -> Result<Facts, Obstacle> {
-    let (mut crd, mut checks, now) = (change.facts(), change.checks(), change.now());
+    let (mut crd, mut checks, now) = (change.facts(), change.checks(cluster.version()), change.now());
     // What no list can show matters only if there are objects at all.
     if !change.stranded_versions().is_empty() || checks.by_version.keys().any(|version| !now.serves(version)) {
         crd.objects.metadata = match sample::first_objects(cluster, now).await {

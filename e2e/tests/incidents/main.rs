@@ -10,4 +10,5 @@ mod pulumi;
 #[path = "../upgrade/release.rs"]
 #[expect(dead_code, reason = "the upgrade tests use the rest")]
 mod release;
+mod strict;
 mod sveltos;

@@ -4,8 +4,6 @@ use std::sync::Mutex;
 
 use e2e::*;
 
-use crate::dice::Dice;
-
 const OBJECTS: usize = 12;
 const FIELDS: [&str; 3] = ["a", "b", "c"];
 

@@ -3,7 +3,6 @@
 //! `SOAK_SEED` and `SOAK_ROUNDS` choose the run. A seed fixes every choice, but not how the threads interleave.
 
 mod conversion;
-mod dice;
 #[path = "../races/storage.rs"]
 mod storage;
 mod writers;
@@ -14,7 +13,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{env, thread};
 
-use dice::Dice;
 use e2e::*;
 use writers::Writers;
 

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use e2e::*;
 
-use crate::dice::Dice;
 use crate::{OBJECTS, VERSIONS};
 
 const WRITERS: usize = 2;

@@ -94,6 +94,73 @@ fn a_new_required_field_cannot_be_set_beforehand_and_stops_edits_beside_it() {
 }
 
 #[test]
+fn a_new_required_field_of_status_blocks_as_the_operator_cannot_write_any_more() {
+    let widgets = Fixture::install(Plane::shared());
+    widgets.create(1);
+    widgets.set_status(OLD, 0, json!({"phase": "Ready"}));
+    let release = Release::of(&widgets, |crd| {
+        let status = &mut crd.schema(OLD)["properties"]["status"];
+        (status["properties"]["zone"], status["required"]) = (json!({"type": "string"}), json!(["zone"]));
+        crd
+    });
+
+    release.check("").blocked_by(&["ObjectsInvalid"]).says("status.zone (required)").says("a default");
+
+    release.install().success();
+    let path = format!("{}/status?dryRun=All", widgets.path(OLD, 0));
+    wait_until("the operator's write to be refused", || {
+        widgets.api().merge_patch(&path, &json!({"status": {"phase": "Failed"}})).code == 422
+    });
+}
+
+#[test]
+fn a_new_type_in_status_blocks_as_no_apply_works_any_more() {
+    let widgets = Fixture::install(Plane::shared());
+    widgets.create(1);
+    widgets.set_status(OLD, 0, json!({"phase": "Ready"}));
+    let release = Release::of(&widgets, |crd| {
+        crd.schema(OLD)["properties"]["status"]["properties"]["phase"] = json!({"type": "integer"});
+        crd
+    });
+
+    release.check("").has("blocker", "DataLoss", &["field owners", "status.phase must be of type integer"]);
+
+    release.install().success();
+    wait_until("the apply to fail", || widgets.apply(OLD, 0, Widgets::spec(0)).code == 500);
+}
+
+#[test]
+fn duplicates_in_a_list_that_becomes_a_set_block_as_their_manifest_cannot_be_applied() {
+    let list = json!({"type": "array", "items": {"type": "string"}});
+    let widgets = Fixture::install_with(Plane::shared(), |crd| crd.field(OLD, "tags", list.clone()));
+    let spec = json!({"tags": ["a", "a"]});
+    widgets.create_with(1, |_| spec.clone());
+    let set = json!({"type": "array", "items": list["items"], "x-kubernetes-list-type": "set"});
+    let release = Release::of(&widgets, |crd| crd.field(OLD, "tags", set));
+
+    let findings =
+        release.check("").has("blocker", "ObjectsInvalid", &["spec.tags (unique items)", "server-side apply"]);
+
+    assert_eq!(findings.output.mentions("field owners"), widgets.plane.minor_version() < 30);
+    release.install().success();
+    wait_until("the apply to fail", || widgets.apply(OLD, 0, spec.clone()).code == 500);
+}
+
+#[test]
+fn an_empty_field_that_goes_is_no_loss_but_must_leave_its_manifest() {
+    let widgets = Fixture::install(Plane::shared());
+    let spec = json!({"size": 1, "note": ""});
+    widgets.create_with(1, |_| spec.clone());
+    let release = Release::of(&widgets, |crd| crd.without_field(OLD, "note"));
+
+    release.check("").passes().has("warning", "ObjectsInvalid", &["spec.note (not in the schema)"]);
+
+    release.install().success();
+    wait_until("the apply to fail", || widgets.apply(OLD, 0, spec.clone()).code == 500);
+    widgets.apply(OLD, 0, json!({"size": 1})).ok();
+}
+
+#[test]
 fn whatever_only_the_releases_crd_allows_is_missing() {
     let widgets = Fixture::install_with(Plane::shared(), |crd| {
         crd.without_status(OLD).field(OLD, "size", json!({"type": "integer", "maximum": 5}))

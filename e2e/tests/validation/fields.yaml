@@ -2,7 +2,10 @@
 # `since` is the first minor version of Kubernetes that a case runs on.
 # Values that `check` leaves to the server, and reports as unknown, are not here.
 - {schema: {type: integer}, values: [1, 2.0, 2.5, "1", true, null, 9007199254740993, 1.0e+30]}
-- {schema: {type: integer, format: int32}, values: [2147483647, 1.5]}
+- {schema: {type: integer, format: int32}, values: [2147483647, 2147483648, 1.5]}
+- {schema: {type: integer, format: int32, maximum: 4294967295}, values: [1, 4294967295]}
+- {schema: {type: number, format: float}, values: [1.5, 3.5e+38]}
+- {schema: {type: integer, minimum: 0.5}, values: [0, 1]}
 - {schema: {type: number}, values: [1, 1.5, "1.5"]}
 - {schema: {type: string}, values: ["", 1, [], {}, null]}
 - {schema: {type: boolean}, values: [false, "true", 0]}
@@ -42,7 +45,7 @@
 - {schema: {type: string, format: hexcolor}, values: ["#fff", ffffff, "#ffff"]}
 - {schema: {type: string, format: rgbcolor}, values: ["rgb(0, 25,255)", "rgb(0,0,256)"]}
 - {schema: {type: string, format: bsonobjectid}, values: [507f1f77bcf86cd799439011, 507f]}
-- {schema: {type: string, format: k8s-short-name}, values: [a-b]}
+- {schema: {type: string, format: k8s-short-name}, values: [a-b, A]}
 - {schema: {type: string, format: k8s-long-name}, values: [a.b]}
 
 # Lists

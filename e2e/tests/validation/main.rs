@@ -1,5 +1,8 @@
 //! `check` judges objects against a schema without the API server. Here both judge the same ones, and must agree.
 
+mod changes;
+mod random;
+mod rules;
 mod samples;
 
 use std::collections::BTreeMap;
@@ -19,30 +22,25 @@ struct Verdict {
 
 #[test]
 fn names_the_manifests_that_an_apply_refuses() {
-    let (widgets, samples) = accepting_anything();
-    let manifests: Vec<Value> = samples.all.iter().enumerate().map(|(i, sample)| object(&widgets, i, sample)).collect();
+    let samples = Samples::for_server(Plane::shared().minor_version());
 
-    // The CRD is on line 1, and then every other line holds a manifest.
-    let crd = release_crd(&widgets, &samples);
-    let release = [&crd.0].into_iter().chain(&manifests).map(Value::to_string);
-    let report = check(&widgets, &release.collect::<Vec<_>>().join("\n---\n"));
-    let foretold = named(&report, "ManifestInvalid", "locations", |at| (at["line"].as_u64().unwrap() as usize - 3) / 2);
+    let (foretold, actual) = judge_manifests(&accepting_anything(Plane::shared()), &samples);
 
-    install_release(&widgets, &samples);
-    let actual = ask_server(&samples, |index| {
-        let path = format!("{}?dryRun=All", widgets.path(OLD, index));
-        refusal(&widgets.api().apply(&path, "user", &manifests[index]), "blocker")
-    });
     assert_agreement(&samples, &foretold, &actual);
 }
 
 #[test]
 fn names_the_stored_objects_that_are_invalid_and_blocks_on_those_that_cannot_be_edited() {
-    let (widgets, samples) = accepting_anything();
+    let (widgets, samples) =
+        (accepting_anything(Plane::shared()), Samples::for_server(Plane::shared().minor_version()));
     let (api, create) = (widgets.api(), |index| widgets.path_of(OLD, &Widgets::namespace(index), ""));
     parallel(samples.all.len(), |i| drop(api.post(&create(i), &object(&widgets, i, &samples.all[i])).ok()));
 
-    let report = check(&widgets, &release_crd(&widgets, &samples).0.to_string());
+    let mut report = check(&widgets, &release_crd(&widgets, &samples).0.to_string());
+    // The others are about defaults and merging, which random changes try.
+    let is_about_rules =
+        |finding: &Value| finding["severity"] == "unknown" || text(&finding["message"]).contains("would break");
+    report["findings"].as_array_mut().unwrap().retain(is_about_rules);
     let foretold = named(&report, "ObjectsInvalid", "objects", |object| text(&object["name"])[1..].parse().unwrap());
 
     install_release(&widgets, &samples);
@@ -59,13 +57,34 @@ fn names_the_stored_objects_that_are_invalid_and_blocks_on_those_that_cannot_be_
     assert_agreement(&samples, &foretold, &actual);
 }
 
+fn setting(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |value| value.parse().expect("a number"))
+}
+
 /// Without a status subresource, so that one write sets `status` too.
-fn accepting_anything() -> (Widgets, Samples) {
-    let widgets = Widgets::install_with(Plane::shared(), |crd| {
+fn accepting_anything(plane: &Plane) -> Widgets {
+    Widgets::install_with(plane, |crd| {
         *crd.schema(OLD) = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
         crd.without_status(OLD)
+    })
+}
+
+/// What `check` says of the samples as manifests of a release, and what the server says to their apply.
+fn judge_manifests(widgets: &Widgets, samples: &Samples) -> (Verdicts, Verdicts) {
+    let manifests: Vec<Value> = samples.all.iter().enumerate().map(|(i, sample)| object(widgets, i, sample)).collect();
+
+    // The CRD is on line 1, and then every other line holds a manifest.
+    let crd = release_crd(widgets, samples);
+    let release = [&crd.0].into_iter().chain(&manifests).map(Value::to_string);
+    let report = check(widgets, &release.collect::<Vec<_>>().join("\n---\n"));
+    let foretold = named(&report, "ManifestInvalid", "locations", |at| (at["line"].as_u64().unwrap() as usize - 3) / 2);
+
+    install_release(widgets, samples);
+    let actual = ask_server(samples, |index| {
+        let path = format!("{}?dryRun=All", widgets.path(OLD, index));
+        refusal(&widgets.api().apply(&path, "user", &manifests[index]), "blocker")
     });
-    (widgets, Samples::for_server(Plane::shared().minor_version()))
+    (foretold, actual)
 }
 
 fn release_crd(widgets: &Widgets, samples: &Samples) -> Crd {

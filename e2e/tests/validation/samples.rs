@@ -1,8 +1,8 @@
 //! One schema with many fields, and objects that each set one of them.
 
-use std::{env, fs};
+use std::fs;
 
-use e2e::{Value, items, json, tools, yaml_documents};
+use e2e::{Dice, Value, items, json, tools, yaml_documents};
 
 pub struct Samples {
     /// `VALIDATION_SEED` picks another nesting of the fields.
@@ -19,29 +19,33 @@ pub struct Sample {
 }
 
 impl Samples {
-    /// Each field of `fields.yaml` twice: as it is in `spec`, and nested by chance in `spec` or `status`.
-    pub fn for_server(minor_version: u32) -> Self {
-        let seed = env::var("VALIDATION_SEED").map_or(1, |seed| seed.parse().expect("VALIDATION_SEED is a number"));
+    pub fn none(seed: u64) -> Self {
         let section = json!({"type": "object", "properties": {}});
         let schema = json!({"type": "object", "properties": {"spec": section, "status": section}});
-        let (mut samples, mut dice) = (Self { seed, schema, all: Vec::new() }, Dice(seed));
+        Self { seed, schema, all: Vec::new() }
+    }
+
+    /// Each field of `fields.yaml` twice: as it is in `spec`, and nested by chance in `spec` or `status`.
+    pub fn for_server(minor_version: u32) -> Self {
+        let seed = crate::setting("VALIDATION_SEED", 1);
+        let (mut samples, mut dice) = (Self::none(seed), Dice::new(seed));
         let file = fs::read_to_string(tools::repository().join("e2e/tests/validation/fields.yaml")).unwrap();
         for (index, case) in items(&yaml_documents(&file)[0]).iter().enumerate() {
             if case["since"].as_u64().is_some_and(|since| since > minor_version.into()) {
                 continue;
             }
             let field = Field { schema: case["schema"].clone(), values: items(&case["values"]).to_vec() };
-            samples.add("spec", &format!("plain{index}"), &field);
-            let nested = (0..=dice.roll(2)).fold(field, |field, _| field.nested(&mut dice));
-            samples.add(["spec", "status"][dice.roll(2)], &format!("nested{index}"), &nested);
+            samples.add("spec", &format!("plain{index}"), &field.schema, &field.values);
+            let nested = (0..=dice.below(2)).fold(field, |field, _| field.nested(&mut dice));
+            samples.add(["spec", "status"][dice.below(2)], &format!("nested{index}"), &nested.schema, &nested.values);
         }
         samples
     }
 
-    fn add(&mut self, section: &str, name: &str, field: &Field) {
-        self.schema["properties"][section]["properties"][name] = field.schema.clone();
-        let sample = |value| Sample { content: json!({section: {name: value}}), field_schema: field.schema.clone() };
-        self.all.extend(field.values.iter().map(sample));
+    pub fn add(&mut self, section: &str, name: &str, schema: &Value, values: &[Value]) {
+        self.schema["properties"][section]["properties"][name] = schema.clone();
+        let sample = |value| Sample { content: json!({section: {name: value}}), field_schema: schema.clone() };
+        self.all.extend(values.iter().map(sample));
     }
 }
 
@@ -55,7 +59,7 @@ impl Field {
         let inner = self.schema;
         // The server allows no transition rule in a list without keys.
         let choices = if inner.to_string().contains("oldSelf") { 4 } else { 5 };
-        let (schema, wrap): (Value, fn(&Value) -> Value) = match dice.roll(choices) {
+        let (schema, wrap): (Value, fn(&Value) -> Value) = match dice.below(choices) {
             0 => (json!({"type": "object", "properties": {"inner": inner}}), |value| json!({"inner": value})),
             1 => (
                 json!({"type": "object", "properties": {"inner": inner}, "x-kubernetes-preserve-unknown-fields": true}),
@@ -73,15 +77,5 @@ impl Field {
             _ => (json!({"type": "array", "maxItems": 2, "items": inner}), |value| json!([value])),
         };
         Self { schema, values: self.values.iter().map(wrap).collect() }
-    }
-}
-
-/// A linear congruential generator: the same seed gives the same rolls everywhere.
-struct Dice(u64);
-
-impl Dice {
-    fn roll(&mut self, sides: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 33) as usize % sides
     }
 }

@@ -8,6 +8,7 @@ use super::change::CrdChange;
 use super::narrowing::{self, Narrowing};
 use super::objects::ObjectChecks;
 use crate::check::facts::{CrdFacts, PruneTime, StorageFix};
+use crate::model::server::ServerVersion;
 use crate::model::{AcceptedLoss, Crd, Definition, path};
 
 pub struct IncomingChange {
@@ -54,8 +55,8 @@ impl IncomingChange {
         CrdFacts { storage_fix: StorageFix::NotNeeded, ..self.change.facts(None) }
     }
 
-    pub fn checks(&self) -> ObjectChecks {
-        ObjectChecks::for_unknown_sender(&self.narrowings, &self.accepted)
+    pub fn checks(&self, server: ServerVersion) -> ObjectChecks {
+        ObjectChecks::for_unknown_sender(&self.narrowings, &self.accepted, server)
     }
 
     /// The versions that go, although objects may be stored at them.
@@ -70,13 +71,11 @@ impl IncomingChange {
         !self.narrowings.is_empty() || !self.stranded_versions().is_empty()
     }
 
-    /// Whether that doubt is about more than `status`, whose loss blocks nothing.
+    /// Whether that doubt is about more than values of `status`, whose loss blocks nothing.
     pub fn may_block(&self) -> bool {
         let reaches_beyond_status = |narrowing: &Narrowing| {
-            let Narrowing { from, to, .. } = narrowing;
-            let mut parts = to.properties.iter().filter(|(key, _)| *key != "status");
             narrowing.at_risk().iter().any(|at| !path::is_within(at, "status"))
-                || parts.any(|(key, theirs)| from.field(key).is_some_and(|ours| ours.is_retyped_in(theirs)))
+                || narrowing.from.is_retyped_in(&narrowing.to)
         };
         self.narrowings.iter().any(reaches_beyond_status) || !self.stranded_versions().is_empty()
     }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::live_crds::LiveCrds;
 use crate::check::facts::{CrdFacts, Manifest, ManifestFault, NewCrd};
 use crate::model::crd::json::version_schema;
+use crate::model::server::ServerVersion;
 use crate::model::validate::{self, Validator};
 use crate::model::{Crd, Method};
 use crate::release::{ChartPart, Document, PackedJson, Release, ReleaseCrd};
@@ -19,6 +20,7 @@ pub fn against_crds<'a>(
     live: &LiveCrds,
     crds: &[CrdFacts],
     new_crds: &[NewCrd],
+    server: ServerVersion,
 ) -> (Vec<Manifest>, Vec<&'a Document>) {
     // The release's own CRDs go before the live ones.
     let added = new_crds.iter().filter(|crd| crd.collision.is_none()).map(|crd| &crd.next);
@@ -41,7 +43,7 @@ pub fn against_crds<'a>(
             (Some(entry), _) => entry.outcome(&Value::Null),
             (None, json) => json.map(PackedJson::value).unwrap_or_default(),
         };
-        let mut validator = Validator::new(version_schema(&definition, version));
+        let mut validator = Validator::new(version_schema(&definition, version)).on(server);
         // Helm looks up every template's kind before it applies the first.
         let origin = entry.and_then(ReleaseCrd::origin);
         let (part, deployer) = (origin.map(|origin| origin.part), origin.and_then(|origin| origin.deployer.as_ref()));

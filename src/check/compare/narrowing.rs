@@ -11,6 +11,7 @@ use crate::check::facts::{PruneTime, StorageFix};
 use crate::model::crd::version::priority;
 use crate::model::loss::{self, Transform};
 use crate::model::saved::{self, SavedValue};
+use crate::model::server::ServerVersion;
 use crate::model::{AcceptedLoss, Crd, ObjectView, Schema, path};
 
 /// What the live `version` shows, by the schema `from`, will have to fit the schema `to`.
@@ -49,8 +50,8 @@ impl Narrowing {
     }
 
     /// Whether the object's types are right until it meets this narrowing.
-    pub fn was_fit(&self, value: &Value) -> bool {
-        self.within.iter().chain([&self.from]).all(|schema| schema.violation(value).is_none())
+    pub fn was_fit(&self, value: &Value, server: ServerVersion) -> bool {
+        self.within.iter().chain([&self.from]).all(|schema| schema.violation_on(server, value).is_none())
     }
 
     pub fn values_to_save(&self, value: &Value, accepted: &AcceptedLoss) -> Vec<SavedValue> {

@@ -7,18 +7,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::change::CrdChange;
 use super::narrowing::{self, Narrowing};
 use crate::check::facts::{
-    Gap, Loss, Losses, ObjectFacts, Observation, PruneTime, Pruning, RuleFacts, RuleViolations, StorageFix,
+    Consequence, Gap, Loss, Losses, ObjectFacts, Observation, PruneTime, Pruning, RuleFacts, RuleViolations, StorageFix,
 };
 use crate::model::crd::json::version_schema;
 use crate::model::loss::{self, Transform};
-use crate::model::validate::{self, Effects, Validator};
+use crate::model::server::ServerVersion;
+use crate::model::validate::{self, BrokenRule, Effects, Validator};
 use crate::model::{AcceptedLoss, Object, ObjectView, path, saved};
 
 /// Paths and rules that are kept of one comparison. A map's keys make paths of their own, without end.
 const MOST_KEPT: usize = 200;
 
-#[derive(Default)]
 pub struct ObjectChecks {
+    server: ServerVersion,
     pub by_version: BTreeMap<String, VersionChecks>,
     /// Versions of the release at which only its own webhook could show the objects.
     needing_webhook: Vec<String>,
@@ -35,6 +36,7 @@ struct PruningCheck {
     accepted: AcceptedLoss,
     /// The sender of the change may have no right to read the objects, so the result must not tell their values.
     hides_values: bool,
+    server: ServerVersion,
     losses: Losses,
     removes_values: bool,
 }
@@ -47,16 +49,20 @@ struct RuleCheck {
     compares: bool,
     /// Then the live schema is the release's, so every broken rule counts.
     is_installed: bool,
-    ratchets: bool,
+    server: ServerVersion,
     /// Whether the live CRD serves the version already, so that its clients meet the change unawares.
     is_known_version: bool,
     invalid: RuleViolations,
 }
 
 impl ObjectChecks {
+    fn none(server: ServerVersion) -> Self {
+        Self { server, by_version: BTreeMap::new(), needing_webhook: Vec::new() }
+    }
+
     /// There are none unless the two CRDs alone leave a doubt.
-    pub fn for_loss(change: &CrdChange, fix: &StorageFix, accepted: &AcceptedLoss) -> Self {
-        let mut checks = Self::default();
+    pub fn for_loss(change: &CrdChange, fix: &StorageFix, accepted: &AcceptedLoss, server: ServerVersion) -> Self {
+        let mut checks = Self::none(server);
         for narrowing in narrowing::of(change, fix) {
             let mut accepted = accepted.union(&change.now.crd.overrides.accepted);
             // A migration runs before the release's annotation is in the cluster.
@@ -68,26 +74,28 @@ impl ObjectChecks {
         checks
     }
 
-    pub(super) fn for_unknown_sender(narrowings: &[Narrowing], accepted: &AcceptedLoss) -> Self {
-        let mut checks = Self::default();
+    pub(super) fn for_unknown_sender(narrowings: &[Narrowing], accepted: &AcceptedLoss, server: ServerVersion) -> Self {
+        let mut checks = Self::none(server);
         narrowings.iter().for_each(|narrowing| checks.add_pruning(narrowing.clone(), accepted.clone(), true));
         checks
     }
 
     fn add_pruning(&mut self, narrowing: Narrowing, accepted: AcceptedLoss, hides_values: bool) {
+        let server = self.server;
         let prunings = &mut self.through(&narrowing.version).prunings;
         prunings.push(PruningCheck {
             narrowing,
             accepted,
             hides_values,
+            server,
             losses: Losses::default(),
             removes_values: false,
         });
     }
 
     /// Adds the validation rules of each version that the release serves.
-    pub fn with_rules(mut self, change: &CrdChange, is_installed: bool, ratchets: bool) -> Self {
-        let (now, next) = (&change.now.crd, &change.next.crd);
+    pub fn with_rules(mut self, change: &CrdChange, is_installed: bool) -> Self {
+        let (now, next, server) = (&change.now.crd, &change.next.crd, self.server);
         // Clients of a version that goes will have to pass the rules of one that stays.
         let loses_version = now.served().any(|version| !next.serves(&version.name));
         for version in next.served().map(|version| version.name.as_str()) {
@@ -110,11 +118,11 @@ impl ObjectChecks {
             {
                 self.through(through).rules.push(RuleCheck {
                     version: version.to_owned(),
-                    now: Validator::new(schemas[0]),
-                    next: Validator::new(schemas[1]),
+                    now: Validator::new(schemas[0]).on(server),
+                    next: Validator::new(schemas[1]).on(server),
                     compares: !loses_version,
                     is_installed,
-                    ratchets,
+                    server,
                     is_known_version: through == version,
                     invalid: RuleViolations::default(),
                 });
@@ -187,15 +195,14 @@ impl PruningCheck {
             }
         }
         let lost = found.lost;
-        let mut misfit = to.violation(&stored);
+        let mut misfit = to.violation_on(self.server, &stored);
         if self.hides_values && misfit.is_some() {
             // A default that makes a duplicate key in a list would confirm the sender's guess at a value.
             let mut pruned = value.clone().into_owned();
             to.prune(&mut pruned);
-            misfit = to.violation(&pruned);
+            misfit = to.violation_on(self.server, &pruned);
         }
-        let misfit = misfit.filter(|rule| !path::is_within(&rule.path(), "status"));
-        let misfit = if misfit.is_some() && self.narrowing.was_fit(&value) { misfit } else { None };
+        let misfit = if misfit.is_some() && self.narrowing.was_fit(&value, self.server) { misfit } else { None };
         for (is_accepted, loss) in [(false, &mut self.losses.refused), (true, &mut self.losses.accepted)] {
             let lost: Vec<_> = lost.iter().filter(|lost| self.accepted.covers(&lost.path) == is_accepted).collect();
             let misfit = misfit.as_ref().filter(|rule| self.accepted.covers(&rule.path()) == is_accepted);
@@ -223,19 +230,34 @@ impl RuleCheck {
         }
         keep(&mut self.invalid.unevaluated, unevaluated);
         if self.is_known_version {
-            let Effects { defaults, merges } = self.next.effects_since(&self.now, &object.value);
-            for (found, all) in [(defaults, &mut self.invalid.defaulted), (merges, &mut self.invalid.merged_anew)] {
-                if !found.is_empty() {
-                    all.objects.add(&object.id);
-                    keep(&mut all.rules, found);
-                }
-            }
+            let Effects { defaults, merges, mut duplicates, mut dropped } =
+                self.next.effects_since(&self.now, &object.value);
+            // What applies `status` is the operator, which the release replaces.
+            let is_applied = |rule: &BrokenRule| {
+                !path::is_within(&rule.path, "status")
+                    && object.owners.iter().any(|owner| owner.has_applied(&rule.path))
+            };
+            duplicates.retain(is_applied);
+            dropped.retain(is_applied);
+            broken.retain(|rule| !duplicates.contains(rule));
+            self.note(object, Consequence::AppliesRefused, duplicates);
+            self.note(object, Consequence::ManifestOutdated, dropped);
+            self.note(object, Consequence::Defaulted, defaults);
+            self.note(object, Consequence::MergedAnew, merges);
         }
-        if !broken.is_empty() {
-            let is_unwritable = broken.iter().any(|rule| rule.refuses_every_write(self.ratchets));
-            let breach = if is_unwritable { &mut self.invalid.unwritable } else { &mut self.invalid.editable };
-            breach.objects.add(&object.id);
-            keep(&mut breach.rules, broken);
+        if broken.iter().any(|rule| rule.refuses_every_write(self.server)) {
+            return self.note(object, Consequence::WritesRefused, broken);
+        }
+        let (on_status, others) = broken.into_iter().partition(BrokenRule::refuses_status_writes);
+        self.note(object, Consequence::StatusWritesRefused, on_status);
+        self.note(object, Consequence::Ratcheted, others);
+    }
+
+    fn note(&mut self, object: &Object, consequence: Consequence, rules: Vec<BrokenRule>) {
+        if !rules.is_empty() {
+            let all = self.invalid.by_consequence.entry(consequence).or_default();
+            all.objects.add(&object.id);
+            keep(&mut all.rules, rules);
         }
     }
 }

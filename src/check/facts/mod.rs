@@ -19,7 +19,7 @@ pub use self::gap::{Fact, Gap, Partial};
 pub use self::manifest::{Manifest, ManifestFault};
 pub use self::names::{ObjectName, Objects};
 pub use self::objects::{
-    InvalidObjects, Loss, Losses, MetadataFacts, ObjectFacts, Observation, PruneTime, Pruning, RuleFacts,
+    Consequence, InvalidObjects, Loss, Losses, MetadataFacts, ObjectFacts, Observation, PruneTime, Pruning, RuleFacts,
     RuleViolations, StaleManagers,
 };
 use super::options::CheckOptions;

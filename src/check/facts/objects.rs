@@ -181,15 +181,24 @@ pub struct RuleFacts {
 
 #[derive(Default)]
 pub struct RuleViolations {
-    /// Every write of these through this version would be refused.
-    pub unwritable: InvalidObjects,
-    /// The server lets an edit of these through, as long as it leaves the invalid value alone.
-    pub editable: InvalidObjects,
+    pub by_consequence: BTreeMap<Consequence, InvalidObjects>,
     pub unevaluated: BTreeSet<BrokenRule>,
-    /// These stay valid, and gain a default.
-    pub defaulted: InvalidObjects,
-    /// These stay valid, and hold a list or a map that will be merged in another way.
-    pub merged_anew: InvalidObjects,
+}
+
+/// What the new schema of a version means for an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Consequence {
+    WritesRefused,
+    /// A write of `status` has to mend it.
+    StatusWritesRefused,
+    /// The manifest that was applied server-side has duplicates in a list.
+    AppliesRefused,
+    /// The server lets an edit through, as long as it leaves the invalid value alone.
+    Ratcheted,
+    /// The manifest that was applied server-side has a field that goes, though no value is lost.
+    ManifestOutdated,
+    Defaulted,
+    MergedAnew,
 }
 
 /// Objects, and the rules that they break.

@@ -18,6 +18,7 @@ use super::request::Request;
 use super::{body, retry};
 use crate::cluster::connect::config::{ConfigError, ConfigSource};
 use crate::cluster::connect::connection::{Connection, no_reply};
+use crate::model::server::ServerVersion;
 use crate::model::{ApiError, ErrorKind, duration};
 
 /// The time limit is short until a cluster has answered once, as silence most likely means a wrong address.
@@ -148,6 +149,10 @@ impl Cluster {
 
     pub fn git_version(&self) -> &str {
         self.shared.git_version.get().map_or("", String::as_str)
+    }
+
+    pub fn version(&self) -> ServerVersion {
+        ServerVersion::parse(self.git_version())
     }
 
     /// The server's clock, by its latest reply. It may be up to a second behind, and is never ahead.

@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use crate::model::crd::Crd;
-use crate::model::server::is_at_least;
 
 /// What one API server publishes about one resource.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,11 +48,6 @@ pub fn remaining(wait: Duration, changed: Option<Timestamp>, now: Option<Timesta
     wait.saturating_sub(age.unwrap_or_default().saturating_sub(Duration::from_secs(1)))
 }
 
-/// Whether a server of this `gitVersion` keeps the times in `managedFields` true.
-pub fn dates_changes(git_version: &str) -> bool {
-    is_at_least(git_version, 25)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -81,11 +75,5 @@ mod tests {
         let left = |changed, now| remaining(Duration::from_secs(65), changed, now).as_secs();
         assert_eq!([left(at(100), at(110)), left(at(100), at(500))], [56, 0]);
         assert_eq!([left(None, at(500)), left(at(100), None), left(at(500), at(100))], [65; 3]);
-    }
-
-    #[test]
-    fn reads_the_versions_of_managed_clusters() {
-        assert!(dates_changes("v1.25.3") && dates_changes("v1.30.9-eks-a64ea69"));
-        assert!(!dates_changes("v1.22.9-eks-a64ea69") && !dates_changes("v0.0.0-master") && !dates_changes(""));
     }
 }

@@ -41,6 +41,11 @@ impl FieldManager {
         self.fields.get("f:spec").is_some_and(|spec| spec.get(format!("f:{field}")).is_some())
     }
 
+    /// Whether its last server-side apply held a value at this path of a schema, in which `*` is any key of a map.
+    pub fn has_applied(&self, at: &str) -> bool {
+        self.operation == Operation::Apply && holds(&self.fields, &Vec::from_iter(path::steps(at)))
+    }
+
     /// The paths that it owns, and that this schema lacks.
     pub fn owns_beyond(&self, schema: &Schema) -> BTreeSet<String> {
         let mut beyond = BTreeSet::new();
@@ -128,6 +133,17 @@ fn keep_known(fields: &mut Map<String, Value>, schema: &Schema, at: &str, droppe
             }
         }
     });
+}
+
+/// A node with nothing below it is owned as a whole.
+fn holds(fields: &Map<String, Value>, steps: &[Option<String>]) -> bool {
+    let [step, rest @ ..] = steps else { return true };
+    let is_step = |name: &str| match (step.as_deref(), name.strip_prefix("f:")) {
+        (Some(key), Some(field)) => key == field || key == "*",
+        (key, field) => key.is_none() && field.is_none() && name != ".",
+    };
+    let mut below = fields.iter().filter(|(name, _)| is_step(name)).filter_map(|(_, below)| below.as_object());
+    below.any(|below| below.is_empty() || holds(below, rest))
 }
 
 /// An item named by a key that was renamed matches no item any more.

@@ -1,6 +1,7 @@
 //! A CRD's schema as a tree: pruning, defaults and types, and the keywords that validation reads.
 
 mod parse;
+mod violation;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -8,6 +9,7 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+pub use self::violation::Violation;
 use super::path;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -128,10 +130,15 @@ impl Schema {
 
     /// The schema of a field, or `None` if the field is pruned.
     pub fn field(&self, key: &str) -> Option<&Schema> {
-        if self.is_resource && matches!(key, "apiVersion" | "kind" | "metadata") {
+        if self.is_built_in(key) {
             return Some(&ANYTHING);
         }
         self.properties.get(key).or_else(|| self.other_fields())
+    }
+
+    /// Whether the server keeps this field, and sees to its type, whatever the schema says.
+    pub fn is_built_in(&self, key: &str) -> bool {
+        self.is_resource && matches!(key, "apiVersion" | "kind" | "metadata")
     }
 
     pub fn key_kind(&self, key: &str) -> KeyKind {
@@ -247,7 +254,10 @@ impl Schema {
         };
         (other.kind.is_some() && other.kind != self.kind && !is_widened)
             || (is_keyed && (self.list_type, &self.list_keys) != (other.list_type, &other.list_keys))
-            || other.properties.iter().any(|(key, theirs)| differs(self.field(key), Some(theirs)))
+            || other
+                .properties
+                .iter()
+                .any(|(key, theirs)| !self.is_built_in(key) && differs(self.field(key), Some(theirs)))
             || self
                 .properties
                 .iter()
@@ -310,78 +320,11 @@ impl Schema {
             _ => false,
         }
     }
-
-    /// The first rule that `value` breaks in a way that stops the API server from tracking its field owners.
-    pub fn violation(&self, value: &Value) -> Option<Violation> {
-        let here = |rule: String| Some(Violation { steps: Vec::new(), rule });
-        if let Some(kind) = self.kind.filter(|kind| !kind.admits(value)) {
-            return here(format!("must be of type {}", kind.name()));
-        }
-        match value {
-            Value::Object(fields) => {
-                fields.iter().find_map(|(key, field)| Some(self.field(key)?.violation(field)?.below(Some(key))))
-            }
-            Value::Array(items) => {
-                let mut seen = BTreeSet::new();
-                if items.iter().filter_map(|item| self.item_identity(item)).any(|identity| !seen.insert(identity)) {
-                    return here("must not have duplicate entries".to_owned());
-                }
-                let is_keyless = |key: &&String| {
-                    let has_default = self.item().field(key).is_some_and(|schema| schema.default.is_some());
-                    !has_default && items.iter().any(|item| item.get(key).is_none())
-                };
-                if let Some(key) = self.list_keys.iter().find(is_keyless) {
-                    return here(format!("must have the key {key} in every entry"));
-                }
-                items.iter().find_map(|item| Some(self.item().violation(item)?.below(None)))
-            }
-            _ => None,
-        }
-    }
 }
 
 impl Type {
     pub fn name(self) -> String {
         format!("{self:?}").to_lowercase()
-    }
-
-    fn admits(self, value: &Value) -> bool {
-        match value {
-            Value::Null => true,
-            Value::Bool(_) => self == Self::Boolean,
-            Value::Number(number) => self == Self::Number || (self == Self::Integer && !number.is_f64()),
-            Value::String(_) => self == Self::String,
-            Value::Array(_) => self == Self::Array,
-            Value::Object(_) => self == Self::Object,
-        }
-    }
-}
-
-/// A broken rule, and where. The path is built only on the way out, as nearly every object has none.
-#[derive(Debug)]
-pub struct Violation {
-    /// Innermost first; `None` is a list's item.
-    steps: Vec<Option<String>>,
-    rule: String,
-}
-
-impl Violation {
-    pub fn path(&self) -> String {
-        self.steps.iter().rev().fold(String::new(), |at, step| match step {
-            Some(key) => path::field(&at, key),
-            None => path::item(&at),
-        })
-    }
-
-    fn below(mut self, key: Option<&String>) -> Self {
-        self.steps.push(key.cloned());
-        self
-    }
-}
-
-impl std::fmt::Display for Violation {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", self.path(), self.rule)
     }
 }
 
@@ -413,6 +356,14 @@ pub mod tests {
     }
 
     #[test]
+    fn declaring_what_every_object_has_retypes_nothing() {
+        let declared =
+            json!({"type": "object", "properties": {"kind": {"type": "string"}, "metadata": {"type": "object"}}});
+        let declared = Schema::of_resource(declared).unwrap();
+        assert!(!declared.is_retyped_in(&declared) && !with_spec(json!({})).is_retyped_in(&declared));
+    }
+
+    #[test]
     fn a_path_can_be_shown_without_the_users_keys() {
         let schema = with_spec(json!({"map": {"additionalProperties": {"properties": {"y": {}}}},
             "free": {"x-kubernetes-preserve-unknown-fields": true}, "a.b": {"items": {"properties": {"c": {}}}}}));
@@ -425,21 +376,5 @@ pub mod tests {
         ] {
             assert_eq!(schema.without_user_keys(at), shown);
         }
-    }
-
-    #[test]
-    fn names_wrong_types_and_duplicate_keys() {
-        let schema = with_spec(
-            json!({"size": {"type": "integer"}, "ports": {"type": "array", "x-kubernetes-list-type": "map",
-            "x-kubernetes-list-map-keys": ["name"], "items": {"type": "object", "properties": {"name": {"type": "string"}}}}}),
-        );
-        let broken = |spec| schema.violation(&json!({"spec": spec})).map(|violation| violation.to_string());
-        assert_eq!(broken(json!({"size": 3, "ports": [{"name": "a"}, {"name": "b"}]})), None);
-        assert_eq!(broken(json!({"size": "3"})).unwrap(), "spec.size must be of type integer");
-        assert_eq!(broken(json!({"ports": [{"name": 1}]})).unwrap(), "spec.ports[].name must be of type string");
-        assert_eq!(
-            broken(json!({"ports": [{"name": "a"}, {"name": "a"}]})).unwrap(),
-            "spec.ports must not have duplicate entries"
-        );
     }
 }

@@ -3,10 +3,10 @@
 use jsonschema::{Draft, Keyword, ValidationError};
 use serde_json::{Value, json};
 
-use super::format::{self, StringFormat};
+use super::format::{self, Format};
 use super::pattern;
-use super::types::as_integer;
-use crate::model::schema::Schema;
+use crate::model::schema::{Schema, Type};
+use crate::model::server::ServerVersion;
 use crate::model::text;
 
 pub const LOWER_BOUNDS: [&str; 4] = ["minimum", "minLength", "minItems", "minProperties"];
@@ -22,7 +22,7 @@ pub struct Constraint {
     pub rule: String,
     /// `None` if it cannot be compiled.
     test: Option<Test>,
-    /// Whether every server refuses a value that fails the test.
+    /// Whether the server is known to refuse a value that fails the test.
     is_enforced: bool,
 }
 
@@ -38,7 +38,13 @@ impl Constraint {
 pub fn keywords(node: &Schema) -> impl Iterator<Item = (&'static str, &Value)> {
     let names = LOWER_BOUNDS.into_iter().chain(UPPER_BOUNDS).chain(OTHERS);
     names.filter_map(|name| Some((name, node.keywords.get(name)?))).filter(|(name, argument)| match *name {
-        "format" => argument.as_str().and_then(format::named).is_some(),
+        "format" => match argument.as_str().and_then(format::named) {
+            // The server drops a numeric format that does not go with the type.
+            Some(Format::Number(_)) => {
+                node.kind == Some(if **argument == "float" { Type::Number } else { Type::Integer })
+            }
+            other => other.is_some(),
+        },
         // Generators spell int-or-string out once more, as a choice of two types.
         "anyOf" if node.int_or_string => **argument != json!([{"type": "integer"}, {"type": "string"}]),
         _ => argument.as_array().is_none_or(|list| !list.is_empty()),
@@ -66,19 +72,40 @@ pub fn describe(node: &Schema, name: &str, argument: &Value) -> String {
     text::clip(&format!("{name}: {argument}"), LONGEST_RULE)
 }
 
-pub fn compile(node: &Schema) -> Vec<Constraint> {
-    let compile_one = |(name, argument): (&str, &Value)| {
+pub fn compile(node: &Schema, server: ServerVersion) -> Vec<Constraint> {
+    let mut constraints = Vec::new();
+    for (name, argument) in keywords(node) {
         let test = match name {
             "enum" => enum_test(argument),
             "pattern" => pattern_test(argument),
-            "format" => format_test(argument),
+            "format" => {
+                constraints.extend(of_format(node, argument, server));
+                continue;
+            }
             "minimum" | "maximum" | "multipleOf" => number_test(node, name, argument),
             _ => json_schema_test(json!({name: argument})),
         };
-        let is_enforced = name != "format" || !argument.as_str().is_some_and(format::depends_on_server);
-        Constraint { rule: describe(node, name, argument), test, is_enforced }
-    };
-    keywords(node).map(compile_one).collect()
+        constraints.push(Constraint { rule: describe(node, name, argument), test, is_enforced: true });
+    }
+    constraints
+}
+
+/// The server holds a field's limits against its numeric format too. If one does not fit, it refuses every value.
+fn of_format(node: &Schema, format: &Value, server: ServerVersion) -> Option<Constraint> {
+    let is_enforced = format::is_enforced(format.as_str()?, server);
+    if is_enforced == Some(false) {
+        return None;
+    }
+    let (mut rule, mut test) = (describe(node, "format", format), format_test(format));
+    let mut limits = keywords(node).filter(|(name, _)| ["minimum", "maximum", "multipleOf"].contains(name));
+    if let Some((name, limit)) = limits.find(|(_, limit)| test.as_ref().is_some_and(|fits| !fits(limit))) {
+        rule = format!(
+            "{rule} cannot hold {}, so Kubernetes 1.36 and later refuse every value",
+            describe(node, name, limit)
+        );
+        test = Some(Box::new(Value::is_null));
+    }
+    Some(Constraint { rule, test, is_enforced: is_enforced.is_some() })
 }
 
 /// Equality, with `2.0` the same as `2`.
@@ -120,11 +147,9 @@ fn pattern_test(argument: &Value) -> Option<Test> {
 fn format_test(argument: &Value) -> Option<Test> {
     match argument.as_str().and_then(format::named) {
         None => Some(Box::new(|_| true)),
-        Some(StringFormat::Text(is_valid)) => Some(Box::new(move |value| value.as_str().is_none_or(is_valid))),
-        Some(StringFormat::Int32) => {
-            Some(Box::new(|value| as_integer(value).is_none_or(|number| i32::try_from(number).is_ok())))
-        }
-        Some(StringFormat::LeftToServer) => None,
+        Some(Format::Text(is_valid)) => Some(Box::new(move |value| value.as_str().is_none_or(is_valid))),
+        Some(Format::Number(fits)) => Some(Box::new(move |value| value.as_f64().is_none_or(fits))),
+        Some(Format::LeftToServer) => None,
     }
 }
 

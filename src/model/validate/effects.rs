@@ -1,8 +1,9 @@
-//! What a new schema does to an object that stays valid under it.
+//! What a new schema does to an object, besides holding it against its rules.
 
 use serde_json::Value;
 
 use super::constraint::LONGEST_RULE;
+use super::types::list_rule;
 use super::{BrokenRule, Ratcheting};
 use crate::model::schema::{ListType, Schema};
 use crate::model::{path, text};
@@ -13,6 +14,10 @@ pub struct Effects {
     pub defaults: Vec<BrokenRule>,
     /// Its lists and maps that a server-side apply will merge in another way.
     pub merges: Vec<BrokenRule>,
+    /// Its lists with duplicates, which no server-side apply may hold.
+    pub duplicates: Vec<BrokenRule>,
+    /// Its fields that go with no loss, as they are empty or a default. A server-side apply may not hold them either.
+    pub dropped: Vec<BrokenRule>,
 }
 
 impl Effects {
@@ -27,18 +32,41 @@ impl Effects {
                     self.defaults.extend(default.map(|default| note(field, format!("default: {default}"))));
                 }
                 for (key, field) in fields {
-                    if let Some((old, new)) = old.declared(key).zip(new.declared(key)) {
-                        self.add(old, new, field);
+                    let (Some(former), next) = (old.field(key), new.declared(key)) else { continue };
+                    if let Some(next) = next.filter(|_| !new.is_built_in(key)) {
+                        self.add(former, next, field);
+                    } else if new.field(key).is_none()
+                        && !new.properties.is_empty()
+                        && (is_empty(field) || former.default.as_ref() == Some(field))
+                    {
+                        let at = path::field(&new.path, key);
+                        self.dropped.push(BrokenRule::new(&at, "not in the schema", Ratcheting::Always));
                     }
                 }
             }
-            Value::Array(items) => items.iter().for_each(|item| self.add(old.item(), new.item(), item)),
+            Value::Array(items) => {
+                if new.has_duplicates(items) && !old.has_duplicates(items) {
+                    self.duplicates.extend(list_rule(new).map(|rule| note(new, rule)));
+                }
+                items.iter().for_each(|item| self.add(old.item(), new.item(), item));
+            }
+            Value::Null if old.nullable && !new.nullable && new.default.is_none() => {
+                return self.dropped.push(note(new, "not nullable".to_owned()));
+            }
             _ => return,
         }
         let (before, after) = (merge_of(old, value), merge_of(new, value));
         if before != after {
             self.merges.push(note(new, format!("{before} becomes {after}")));
         }
+    }
+}
+
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.values().all(is_empty),
+        Value::Array(items) => items.iter().all(is_empty),
+        _ => value.is_null() || *value == "",
     }
 }
 
@@ -57,6 +85,7 @@ fn merge_of(node: &Schema, value: &Value) -> String {
 mod tests {
     use serde_json::json;
 
+    use super::*;
     use crate::model::validate::Validator;
 
     #[test]
@@ -71,12 +100,21 @@ mod tests {
             (&map, &json!({"x-kubernetes-map-type": "atomic"}), json!({"spec": {}}), "spec (granular becomes atomic)"),
             (&map, &defaulted, json!({"spec": {}}), "spec.a (default: 1)"),
             (&map, &defaulted, json!({"spec": {"a": 2}, "status": {}}), ""),
+            (&json!({"nullable": true}), &map, json!({"spec": null}), "spec (not nullable)"),
+            (
+                &json!({"properties": {"b": {}}}),
+                &defaulted,
+                json!({"spec": {"a": 1, "b": []}}),
+                "spec.b (not in the schema)",
+            ),
+            (&json!({"properties": {"b": {}}}), &defaulted, json!({"spec": {"a": 1, "b": 0}}), ""),
+            (&list, &keyed, json!({"spec": [{}, {}]}), "spec (atomic becomes a map by name)spec (unique by name)"),
         ];
         for (old, new, object, expected) in cases {
             let [old, new] = [old, new].map(|it| Validator::new(&json!({"properties": {"spec": it, "status": it}})));
-            let effects = new.effects_since(&old, &object);
+            let Effects { defaults, merges, duplicates, dropped } = new.effects_since(&old, &object);
             assert_eq!(
-                String::from_iter(effects.defaults.iter().chain(&effects.merges).map(ToString::to_string)),
+                String::from_iter([defaults, merges, duplicates, dropped].iter().flatten().map(ToString::to_string)),
                 expected
             );
         }

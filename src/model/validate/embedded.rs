@@ -16,8 +16,7 @@ pub fn faults(resource: &Value, write: WriteKind) -> impl Iterator<Item = (&'sta
     let entries = |key: &str| metadata[key].as_object().into_iter().flatten();
     let is_kind = is_dns_label(&kind.to_lowercase()) && kind.starts_with(char::is_alphabetic);
     let is_name = !matches!(name, "." | "..") && !name.contains(['/', '%']);
-    let are_labels = entries("labels")
-        .all(|(key, value)| is_key(key) && value.as_str().is_none_or(|value| value.is_empty() || is_word(value)));
+    let are_labels = entries("labels").all(|(key, value)| is_key(key) && value.as_str().is_none_or(is_label_value));
     // From a stored object, the server drops malformed metadata instead.
     let is_typed = write == WriteKind::Update || Option::<ObjectMeta>::deserialize(metadata).is_ok();
     [
@@ -36,8 +35,12 @@ pub fn faults(resource: &Value, write: WriteKind) -> impl Iterator<Item = (&'sta
 }
 
 /// Such as `app`, or `example.com/app`.
-fn is_key(key: &str) -> bool {
+pub fn is_key(key: &str) -> bool {
     key.split_once('/').map_or_else(|| is_word(key), |(prefix, name)| is_dns_subdomain(prefix) && is_word(name))
+}
+
+pub fn is_label_value(text: &str) -> bool {
+    text.is_empty() || is_word(text)
 }
 
 fn is_word(text: &str) -> bool {

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::pattern::built_in;
+use crate::model::server::ServerVersion;
 
 /// Whether `$text` matches, with the pattern compiled on first use.
 macro_rules! is_match {
@@ -16,18 +17,19 @@ macro_rules! is_match {
 }
 
 #[derive(Clone, Copy)]
-pub enum StringFormat {
+pub enum Format {
     Text(fn(&str) -> bool),
-    Int32,
+    Number(fn(f64) -> bool),
     /// Hardly any CRD uses it, so a value counts as not evaluated.
     LeftToServer,
 }
 
-pub fn named(name: &str) -> Option<StringFormat> {
+pub fn named(name: &str) -> Option<Format> {
     // To the server, `date-time` and `datetime` are one format.
-    Some(StringFormat::Text(match name.replace('-', "").as_str() {
-        "int32" => return Some(StringFormat::Int32),
-        "creditcard" | "isbn" | "isbn10" | "isbn13" => return Some(StringFormat::LeftToServer),
+    Some(Format::Text(match name.replace('-', "").as_str() {
+        "int32" => return Some(Format::Number(|number| (f64::from(i32::MIN)..=f64::from(i32::MAX)).contains(&number))),
+        "float" => return Some(Format::Number(|number| (number as f32).is_finite())),
+        "creditcard" | "isbn" | "isbn10" | "isbn13" => return Some(Format::LeftToServer),
         "bsonobjectid" => |text| is_match!(text, "^[0-9a-fA-F]{24}$"),
         "byte" => |text| is_match!(text, "^(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(?:==|[A-Za-z0-9+/][A-Za-z0-9+/=])$"),
         "cidr" => is_cidr,
@@ -53,9 +55,15 @@ pub fn named(name: &str) -> Option<StringFormat> {
     }))
 }
 
-/// Kubernetes 1.34 lets any value through under these formats, which later servers may enforce.
-pub fn depends_on_server(name: &str) -> bool {
-    matches!(name, "int32" | "k8s-long-name" | "k8s-short-name")
+/// Whether this server checks a format, if that can be told.
+///
+/// The formats of names are listed from 1.34, but it lets any value through. Which version ends that is not known.
+pub fn is_enforced(name: &str, server: ServerVersion) -> Option<bool> {
+    match name {
+        "int32" | "float" => server.is_at_least(36),
+        "k8s-long-name" | "k8s-short-name" => server.is_at_least(35).filter(|is_later| !is_later),
+        _ => Some(true),
+    }
 }
 
 const DNS_LABEL: &str = "[a-z0-9](?:[-a-z0-9]*[a-z0-9])?";
@@ -88,7 +96,7 @@ fn is_mac(text: &str) -> bool {
     })
 }
 
-fn is_date(text: &str) -> bool {
+pub fn is_date(text: &str) -> bool {
     is_match!(text, "^[0-9]{4}-[0-9]{2}-[0-9]{2}$") && text.parse::<jiff::civil::Date>().is_ok()
 }
 
@@ -128,7 +136,7 @@ fn is_hostname(text: &str) -> bool {
 }
 
 /// What Go takes for the target of an HTTP request: a URL with a scheme, or an absolute path.
-fn is_uri(text: &str) -> bool {
+pub fn is_uri(text: &str) -> bool {
     if text.contains(|c: char| c.is_ascii_control()) {
         return false;
     }
@@ -146,7 +154,7 @@ fn is_uri(text: &str) -> bool {
 }
 
 /// The digits of a UUID that give its version and its variant.
-fn uuid_marks(text: &str) -> Option<(u32, u32)> {
+pub fn uuid_marks(text: &str) -> Option<(u32, u32)> {
     if !is_match!(text, "^[0-9a-fA-F]{8}(?:-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}$") {
         return None;
     }

@@ -25,7 +25,7 @@ pub use self::format::is_dns_label;
 pub use self::sample::sample;
 use self::walk::CompiledRules;
 use super::schema::Schema;
-use super::server::is_at_least;
+use super::server::ServerVersion;
 
 /// A rule of a schema. It holds nothing of any object, so it is safe to print.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +42,7 @@ pub struct BrokenRule {
 pub enum Ratcheting {
     /// Every server does.
     Always,
-    /// A server does if [`server_ratchets`] says so.
+    /// A server does if [`ServerVersion::ratchets`] says so.
     Applies,
     Never,
 }
@@ -59,11 +59,17 @@ impl BrokenRule {
         owner.split("[]").next().unwrap_or(owner)
     }
 
+    /// Whether every write of `status` has to mend it, since the rule is on `status` as a whole.
+    pub fn refuses_status_writes(&self) -> bool {
+        let is_mended_by_any_field = self.rule.starts_with("minProperties");
+        self.ratcheting == Ratcheting::Applies && self.scope() == "status" && !is_mended_by_any_field
+    }
+
     /// Whether even an edit of another field is refused.
-    pub fn refuses_every_write(&self, server_ratchets: bool) -> bool {
+    pub fn refuses_every_write(&self, server: ServerVersion) -> bool {
         match self.ratcheting {
             Ratcheting::Always => false,
-            Ratcheting::Applies => !server_ratchets,
+            Ratcheting::Applies => !server.ratchets(),
             Ratcheting::Never => true,
         }
     }
@@ -94,11 +100,6 @@ pub fn lifted(old: &Schema, new: &Schema) -> Vec<BrokenRule> {
     rules
 }
 
-/// Ratcheting is on by default from Kubernetes 1.30.
-pub fn server_ratchets(git_version: &str) -> bool {
-    is_at_least(git_version, 30)
-}
-
 /// The rule for a custom object's name, if this breaks it. An empty name is generated, and Flux fills in `${…}`.
 pub fn bad_name(name: &str) -> Option<BrokenRule> {
     let is_valid = name.is_empty() || name.contains("${") || format::is_dns_subdomain(name);
@@ -117,12 +118,22 @@ enum WriteKind {
 pub struct Validator {
     /// `None` if the schema is malformed.
     schema: Option<Schema>,
+    server: ServerVersion,
     compiled: HashMap<String, CompiledRules>,
 }
 
 impl Validator {
     pub fn new(open_api_v3_schema: &Value) -> Self {
-        Self { schema: Schema::of_resource(open_api_v3_schema).ok(), compiled: HashMap::new() }
+        Self {
+            schema: Schema::of_resource(open_api_v3_schema).ok(),
+            server: ServerVersion::Unknown,
+            compiled: HashMap::new(),
+        }
+    }
+
+    /// Judges as this version of Kubernetes does. Otherwise what differs between versions is not evaluated.
+    pub fn on(self, server: ServerVersion) -> Self {
+        Self { server, ..self }
     }
 
     /// Judges a stored object, as the server does when it is written back unchanged.
@@ -140,7 +151,7 @@ impl Validator {
         self.schema.as_ref().map(|schema| unknown::fields(schema, manifest)).unwrap_or_default()
     }
 
-    /// What this schema does to a valid object that `old` did not.
+    /// What this schema does to an object, besides its rules, that `old` did not.
     pub fn effects_since(&self, old: &Self, object: &Value) -> Effects {
         let mut effects = Effects::default();
         if let Some((old, new)) = old.schema.as_ref().zip(self.schema.as_ref()) {
@@ -163,6 +174,6 @@ impl Validator {
         if write == WriteKind::Update {
             types::drop_nulls(schema, &mut object);
         }
-        walk::validate(schema, &mut self.compiled, &object, write)
+        walk::validate(schema, &mut self.compiled, &object, write, self.server)
     }
 }

@@ -155,9 +155,27 @@ fn says_where_ratcheting_lets_an_edit_through() {
         let found = Validator::new(&schema).check(&object(spec)).broken;
         assert_eq!(Vec::from_iter(found.iter().map(|rule| rule.ratcheting)), [expected], "{schema}");
     }
-    for (version, ratchets) in [("v1.29.9-eks-a64ea69", false), ("v1.30.0", true), ("v1.34.3+k3s1", true), ("", false)]
-    {
-        assert_eq!(server_ratchets(version), ratchets, "{version}");
+}
+
+#[test]
+fn a_numeric_format_counts_from_kubernetes_1_36() {
+    let (int32, float) = (json!({"type": "integer", "format": "int32"}), json!({"type": "number", "format": "float"}));
+    let unsigned = json!({"type": "integer", "format": "int32", "maximum": u32::MAX});
+    for (schema, spec, expected) in [
+        (&int32, json!(i32::MAX), ""),
+        (&int32, json!(1_u64 << 31), "spec (format: int32)"),
+        (
+            &unsigned,
+            json!(1),
+            "spec (format: int32 cannot hold maximum: 4294967295, so Kubernetes 1.36 and later refuse every value)",
+        ),
+        (&float, json!(3.5e38), "spec (format: float)"),
+        (&json!({"type": "number", "format": "int32"}), json!(1_u64 << 31), ""),
+    ] {
+        let on = |server| Validator::new(&with_spec(schema.clone())).on(server).check(&object(spec.clone()));
+        assert_eq!(on(ServerVersion::Minor(35)), Validation::default(), "{schema}");
+        assert_eq!(shown(&on(ServerVersion::Minor(36)).broken), expected);
+        assert_eq!(shown(&on(ServerVersion::Unknown).unevaluated), expected);
     }
 }
 

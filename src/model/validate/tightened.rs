@@ -57,7 +57,7 @@ fn compare_children(old: &Schema, new: &Schema, found: &mut BTreeSet<BrokenRule>
     let anything = Schema { preserves_unknown: true, ..Schema::default() };
     let undeclared = old.preserves_unknown.then_some(&anything);
     for (key, field) in &new.properties {
-        let is_built_in = new.is_resource && matches!(key.as_str(), "apiVersion" | "kind" | "metadata");
+        let is_built_in = new.is_built_in(key);
         match old.declared(key) {
             Some(former) if !is_built_in => compare(former, field, found),
             None if !is_built_in => undeclared.into_iter().for_each(|former| compare(former, field, found)),

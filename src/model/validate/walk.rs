@@ -1,6 +1,6 @@
 //! Takes one object through its schema, and notes each rule that it breaks.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Map, Value};
 
@@ -10,6 +10,7 @@ use super::types::{has_type, list_rule, type_rule};
 use super::{BrokenRule, Ratcheting, Validation, WriteKind, embedded};
 use crate::model::path;
 use crate::model::schema::{ListType, Schema};
+use crate::model::server::ServerVersion;
 
 /// The rules of one node of a schema, ready to run.
 pub struct CompiledRules {
@@ -23,8 +24,9 @@ pub fn validate(
     compiled: &mut HashMap<String, CompiledRules>,
     object: &Value,
     write: WriteKind,
+    server: ServerVersion,
 ) -> Validation {
-    let mut walk = RuleWalk { write, compiled, broken: BTreeSet::new(), unevaluated: BTreeSet::new() };
+    let mut walk = RuleWalk { write, server, compiled, broken: BTreeSet::new(), unevaluated: BTreeSet::new() };
     walk.visit(Position { node: root, value: object, enclosing_list: None });
     Validation { broken: Vec::from_iter(walk.broken), unevaluated: Vec::from_iter(walk.unevaluated) }
 }
@@ -71,6 +73,7 @@ fn has_keys(list: &Schema, item: &Value) -> bool {
 
 struct RuleWalk<'a> {
     write: WriteKind,
+    server: ServerVersion,
     compiled: &'a mut HashMap<String, CompiledRules>,
     broken: BTreeSet<BrokenRule>,
     unevaluated: BTreeSet<BrokenRule>,
@@ -110,9 +113,7 @@ impl RuleWalk<'_> {
 
     fn visit_items(&mut self, place: Position, items: &[Value]) {
         let list = place.node;
-        let mut seen = HashSet::new();
-        let has_duplicates =
-            items.iter().filter_map(|item| list.item_identity(item)).any(|identity| !seen.insert(identity));
+        let has_duplicates = list.has_duplicates(items);
         if has_duplicates && let Some(rule) = list_rule(list) {
             self.refuse(&place.node.path, &rule, Ratcheting::Always);
         }
@@ -128,7 +129,8 @@ impl RuleWalk<'_> {
         if node.keywords.is_empty() {
             return;
         }
-        let compile = || CompiledRules { constraints: constraint::compile(node), cel: CelRule::all_of(node) };
+        let compile =
+            || CompiledRules { constraints: constraint::compile(node, self.server), cel: CelRule::all_of(node) };
         let rules = self.compiled.entry(node.path.clone()).or_insert_with(compile);
         let broken = |rule: &str, ratcheting| BrokenRule::new(&node.path, rule, ratcheting);
         if has_type(node, value) {

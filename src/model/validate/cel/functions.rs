@@ -1,29 +1,52 @@
-//! The functions that rules can call: kube's, and a few that it lacks or has differently from the server.
+//! The functions that rules can call. The library has many that differ from the API server's in some detail, so a rule
+//! gets only those that are known to agree, and ours in place of some others. Any other call is left to the server.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use kube::core::cel::KubeCelExt;
 use kube::core::cel::cel::extractors::This;
-use kube::core::cel::cel::{Context, ExecutionError, Value};
-use regex::Regex;
+use kube::core::cel::cel::{Context, ExecutionError, ResolveResult, Value};
 
-use super::budget;
-use crate::model::validate::pattern;
+use super::values::UNDECIDED;
+use super::{budget, formats, operators, strings, url, values};
 
 /// Functions that end in an error only where the server's do.
-pub const EXACT: [&str; 5] = ["size", "startsWith", "endsWith", "contains", "type"];
+pub const EXACT: [&str; 4] = ["size", "startsWith", "endsWith", "contains"];
 
-/// A pattern can come from an object, so the compiled ones that are kept need a limit.
-const MOST_PATTERNS: usize = 256;
+/// By the most arguments that they may have. With one more, `getHours` takes a time zone and `indexOf` an offset.
+const AGREED: [&str; 4] = [
+    "hasValue value lowerAscii upperAscii trim isSorted sum min max masked prefixLength family isLoopback isUnspecified \
+     isGlobalUnicast isLinkLocalUnicast isLinkLocalMulticast major minor patch getScheme getHost getHostname getPort \
+     getEscapedPath getQuery getFullYear getMonth getDate getDayOfMonth getDayOfWeek getDayOfYear getHours getMinutes \
+     getSeconds optional.none",
+    "size type dyn int double string bytes duration timestamp or orValue optional.of startsWith endsWith contains matches \
+     find charAt join indexOf lastIndexOf isURL url validate isIP ip ip.isCanonical isCIDR cidr containsIP containsCIDR \
+     isQuantity quantity sign add sub isGreaterThan isLessThan compareTo",
+    "split findAll substring isSemver semver sets.contains sets.equivalent sets.intersects",
+    "replace",
+];
+
+/// The names before the dot in calls such as `sets.contains`.
+pub const NAMESPACES: [&str; 4] = ["format", "ip", "optional", "sets"];
+
+pub fn agrees(name: &str, arguments: usize) -> bool {
+    formats::NAMED.iter().any(|(format, _)| *format == name)
+        || AGREED.iter().skip(arguments).flat_map(|names| names.split(' ')).any(|known| known == name)
+}
 
 pub static CONTEXT: LazyLock<Context<'static>> = LazyLock::new(|| {
     let mut context = Context::default().with_all();
     context.add_function(budget::STEP, budget::step);
     context.add_function("size", size);
-    context.add_function("matches", matches);
     context.add_function("type", type_of);
-    context.add_function("dyn", |This(value): This<Value>| -> Result<Value, ExecutionError> { Ok(value) });
+    context.add_function("dyn", |This(value): This<Value>| -> ResolveResult { Ok(value) });
+    context.add_function("int", int);
+    context.add_function("string", string);
+    context.add_function("duration", |text: Arc<String>| values::duration(&text).ok_or(UNDECIDED));
+    context.add_function("timestamp", |text: Arc<String>| values::timestamp(&text).ok_or(UNDECIDED));
+    for add_to in [formats::add_to, operators::add_to, strings::add_to, url::add_to] {
+        add_to(&mut context);
+    }
     for name in ["bool", "bytes", "double", "int", "list", "string", "uint"] {
         context.add_variable_from_value(name, name);
     }
@@ -42,18 +65,8 @@ fn size(This(value): This<Value>) -> Result<i64, ExecutionError> {
     Ok(size as i64)
 }
 
-fn matches(This(text): This<Arc<String>>, source: Arc<String>) -> Result<bool, ExecutionError> {
-    static COMPILED: LazyLock<Mutex<HashMap<Arc<String>, Option<Regex>>>> = LazyLock::new(Mutex::default);
-    let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
-    if compiled.len() > MOST_PATTERNS {
-        compiled.clear();
-    }
-    let regex = compiled.entry(source).or_insert_with_key(|source| pattern::compile(source));
-    regex.as_ref().map(|regex| regex.is_match(&text)).ok_or(ExecutionError::NoSuchOverload)
-}
-
 /// For `type(self) == int`, which is how a rule tells the two halves of an int-or-string apart.
-fn type_of(This(value): This<Value>) -> Result<Value, ExecutionError> {
+fn type_of(This(value): This<Value>) -> ResolveResult {
     Ok(Value::from(match value {
         Value::Bool(_) => "bool",
         Value::Bytes(_) => "bytes",
@@ -62,6 +75,27 @@ fn type_of(This(value): This<Value>) -> Result<Value, ExecutionError> {
         Value::List(_) => "list",
         Value::String(_) => "string",
         Value::UInt(_) => "uint",
-        _ => "other",
+        _ => return Err(UNDECIDED),
+    }))
+}
+
+fn int(This(value): This<Value>) -> Result<i64, ExecutionError> {
+    match value {
+        Value::Int(number) => Ok(number),
+        Value::Float(number) if number.abs() < i64::MAX as f64 => Ok(number as i64),
+        Value::String(text) => text.parse().or(Err(UNDECIDED)),
+        Value::Timestamp(time) => Ok(time.timestamp()),
+        _ => Err(UNDECIDED),
+    }
+}
+
+/// Go has its own ways to write a fraction and a time.
+fn string(This(value): This<Value>) -> ResolveResult {
+    Ok(Value::from(match value {
+        Value::String(_) => return Ok(value),
+        Value::Bool(flag) => flag.to_string(),
+        Value::Int(number) => number.to_string(),
+        Value::Duration(length) if length.subsec_nanos() == 0 => format!("{}s", length.num_seconds()),
+        _ => return Err(UNDECIDED),
     }))
 }

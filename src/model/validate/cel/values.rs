@@ -3,19 +3,24 @@
 use std::collections::HashMap;
 
 use base64::Engine;
-use kube::core::cel::cel::{Value as CelValue, functions};
+use kube::core::cel::cel::{ExecutionError, Value as CelValue, functions};
 use serde_json::{Map, Value};
 
-use crate::model::schema::{Schema, Type};
+use crate::model::schema::{ListType, Schema, Type};
 use crate::model::validate::types::{as_integer, has_type};
 
-/// `None` if some value in it is not of the type or format that the schema gives it.
+/// The error of a function that cannot tell what the server's would give.
+pub const UNDECIDED: ExecutionError = ExecutionError::NoSuchOverload;
+
+/// `None` if some value in it is not of the type, the list type or the format that the schema gives it.
 pub fn convert(node: &Schema, value: &Value) -> Option<CelValue> {
     if !has_type(node, value) {
         return None;
     }
     match (value, &node.items) {
         (Value::Object(fields), _) if node.kind == Some(Type::Object) => object(node, fields),
+        // To the server, such a list may not even equal itself.
+        (Value::Array(items), _) if node.list_type == ListType::Map && node.has_duplicates(items) => None,
         (Value::Array(items), Some(item_node)) => {
             items.iter().map(|item| convert(item_node, item)).collect::<Option<Vec<_>>>().map(CelValue::from)
         }
@@ -49,11 +54,34 @@ fn object(node: &Schema, fields: &Map<String, Value>) -> Option<CelValue> {
 fn string(text: &str, format: Option<&str>) -> Option<CelValue> {
     match format {
         Some("byte") => base64::engine::general_purpose::STANDARD.decode(text).ok().map(CelValue::from),
-        Some("date") => format!("{text}T00:00:00Z").parse().ok().map(CelValue::Timestamp),
-        Some("date-time") => text.parse().ok().map(CelValue::Timestamp),
-        Some("duration") => functions::duration(text.to_owned().into()).ok(),
+        Some("date") => timestamp(&format!("{text}T00:00:00Z")),
+        Some("date-time") => timestamp(text),
+        Some("duration") => duration(text).or_else(|| days(text)),
         _ => Some(text.into()),
     }
+}
+
+/// In UTC, as the server's `getHours` and the like are.
+pub fn timestamp(text: &str) -> Option<CelValue> {
+    match functions::timestamp(text.to_owned().into()).ok()? {
+        CelValue::Timestamp(time) => Some(CelValue::Timestamp(time.to_utc().fixed_offset())),
+        _ => None,
+    }
+}
+
+/// The library would read the start of any text, and ignore the rest.
+pub fn duration(text: &str) -> Option<CelValue> {
+    let length = crate::model::duration::parse_any(text)?;
+    i64::try_from(length.as_nanos()).ok()?;
+    let sign = if length.is_negative() { "-" } else { "" };
+    functions::duration(format!("{sign}{}s{}ns", length.as_secs().abs(), length.subsec_nanos().abs()).into()).ok()
+}
+
+/// A field's format allows longer units than the function `duration` does.
+fn days(text: &str) -> Option<CelValue> {
+    let (count, hours) =
+        [('d', 24), ('w', 7 * 24)].into_iter().find_map(|(unit, hours)| Some((text.strip_suffix(unit)?, hours)))?;
+    duration(&format!("{}h", count.parse::<u32>().ok()?.checked_mul(hours)?))
 }
 
 fn untyped(value: &Value) -> CelValue {

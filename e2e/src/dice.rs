@@ -26,6 +26,10 @@ impl Dice {
         choices[self.below(choices.len())]
     }
 
+    pub fn one_in(&mut self, count: usize) -> bool {
+        self.below(count) == 0
+    }
+
     fn roll(&mut self) -> u64 {
         self.rolls += 1;
         let hash = digest(&SHA256, &[self.seed.to_le_bytes(), self.rolls.to_le_bytes()].concat());
