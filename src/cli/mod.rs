@@ -7,6 +7,7 @@ mod controller;
 mod convert;
 mod exit;
 mod fleet;
+mod help;
 mod migrate;
 mod offline;
 mod output;
@@ -97,7 +98,8 @@ pub fn run() -> ExitCode {
 fn command() -> clap::Command {
     let program = std::env::args_os().next().unwrap_or_default();
     let is_plugin = Path::new(&program).file_name().is_some_and(|name| name.to_string_lossy().starts_with("kubectl-"));
-    if is_plugin { Cli::command().bin_name(format!("kubectl {PRODUCT}")) } else { Cli::command() }
+    let command = help::tailor(Cli::command());
+    if is_plugin { command.bin_name(format!("kubectl {PRODUCT}")) } else { command }
 }
 
 /// Global flags that only some commands can honour.
@@ -150,6 +152,6 @@ mod tests {
 
     #[test]
     fn the_arguments_are_consistent() {
-        Cli::command().debug_assert();
+        command().debug_assert();
     }
 }

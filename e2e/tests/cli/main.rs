@@ -5,6 +5,7 @@ mod certificates;
 mod clients;
 mod credentials;
 mod errors;
+mod help;
 mod migrate;
 mod proxies;
 mod retire;
