@@ -10,7 +10,7 @@ THREADS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 ALL_TESTS := $(basename $(notdir $(wildcard e2e/tests/*.rs))) $(patsubst e2e/tests/%/main.rs,%,$(wildcard e2e/tests/*/main.rs))
 E2E = $(CARGO) test --locked --no-fail-fast -p e2e $(addprefix --test ,$(sort $(1)))
 
-.PHONY: build tools demo test test-fast test-e2e test-corpus test-oldest test-matrix lint
+.PHONY: build tools demo sandbox test test-fast test-e2e test-corpus test-oldest test-matrix lint
 
 build:
 	$(CARGO) build --locked
@@ -20,6 +20,9 @@ tools:
 
 demo: build tools
 	@$(CARGO) run --locked --quiet -p e2e --example demo
+
+sandbox: build tools
+	@$(CARGO) run --locked --quiet -p e2e --example sandbox
 
 test: test-fast test-e2e
 

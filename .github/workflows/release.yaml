@@ -1,4 +1,4 @@
-# docs/releasing.md lists the variables and the secret that this takes.
+# docs/contributing.md lists the variables and the secret that this takes.
 name: release
 
 on:

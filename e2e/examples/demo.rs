@@ -1,69 +1,63 @@
-//! `make demo`: an upgrade is refused, 1,000 objects are migrated, and the same upgrade succeeds. Then the guard
-//! refuses one that would prune their values.
+//! `make demo`: the story of the README. The controller migrates a CRD by itself, its guard refuses a release that would
+//! lose a value, and `check` finds the same loss with no cluster.
 
-use std::process::Command;
+use e2e::{Crd, NEW, OLD, Plane, Sandbox, example_files, wait_until};
 
-use e2e::{Crd, Guard, NEW, OLD, Output, Plane, Widgets, tools};
-
-const OBJECTS: usize = 1000;
+const REQUEST: &str = "/apis/storage-migrator.io/v1alpha1/storagemigrations/widgets.example.com";
 
 fn main() {
     step("Start a throwaway etcd and kube-apiserver on loopback");
     let plane = Plane::start();
     println!("Kubernetes 1.{} is at {}", plane.minor_version(), plane.api().url());
 
-    step(&format!("Release 1 of an operator stores Widgets at {OLD}; release 2 moves storage to {NEW}"));
-    let widgets = Widgets::install_crd(&plane, Crd::widgets("example.com"));
-    widgets.create(OBJECTS);
-    widgets.store(NEW);
-    show_storage(&widgets);
+    step("Install the chart, with short waits. There is no kubelet, so its pod's command runs as a local process");
+    let (sandbox, files, crd) = (Sandbox::install(&plane), example_files(), Crd::widgets("example.com"));
+    println!("$ {}", sandbox.command);
+    let run = |command: &str| {
+        println!("$ {command}");
+        let shell = plane.kubeconfig().command("bash", "-c").arg(format!("{command} 2>&1"));
+        let output = shell.env("PATH", sandbox.path()).current_dir(files.path()).run();
+        print!("{}", output.stdout);
+        output
+    };
+    let show_storage = || {
+        let in_etcd = plane.etcd().versions(&crd.etcd_prefix());
+        let at = |version| in_etcd.get(version).copied().unwrap_or(0);
+        let listed = crd.stored_versions(plane.api()).join(", ");
+        println!("(etcd holds {} Widgets at {OLD} and {} at {NEW}. storedVersions is [{listed}].)", at(OLD), at(NEW));
+        at(NEW)
+    };
 
-    step(&format!("Release 3 drops {OLD}, and is refused"));
-    upgrade(&plane, 3, widgets.crd().remove(OLD)).exits(1).says("storedVersions");
+    step("Release 1.0 of an operator stores its Widgets at v1alpha1");
+    run("kubectl apply --server-side -f releases/1.0.yaml").success();
+    wait_until("Widgets to be served", || plane.kubectl("get widgets").run().code == Some(0));
+    run("kubectl apply --server-side -f widgets.yaml").success();
+    show_storage();
 
-    step("Ask what needs migration");
-    run(&plane, "status");
+    step("Release 2.0 stores v1. The controller notices, and migrates the Widgets by itself");
+    run("kubectl apply --server-side -f releases/2.0.yaml").success();
+    wait_until("the controller's request", || plane.api().get(REQUEST).json()["status"]["conditions"].is_array());
+    show_storage();
+    run("kubectl wait storagemigration/widgets.example.com --for=condition=Ready --timeout=90s").success();
+    run("kubectl get storagemigrations").success();
+    assert_eq!(show_storage(), 2);
 
-    step("Migrate (with a short settle time: nothing else writes to this cluster)");
-    run(&plane, &format!("migrate {} --retire {OLD} --settle 5s", widgets.name));
-    show_storage(&widgets);
-    widgets.assert_migrated(OBJECTS);
+    step("Release 3.0 drops v1alpha1. Without that migration, the API server would refuse it");
+    run("kubectl apply --server-side -f releases/3.0.yaml").success();
 
-    step("The same upgrade now succeeds");
-    upgrade(&plane, 3, widgets.crd().remove(OLD)).success();
-    println!("{} Widgets are readable at {NEW}.", widgets.list(NEW).len());
+    step("Release 3.1 lacks spec.color, which a Widget holds. The guard refuses it");
+    run("kubectl apply --server-side -f releases/3.1.yaml").exits(1).says("would lose spec.color");
+    run("kubectl get widgets -o custom-columns=NAME:.metadata.name,COLOR:.spec.color").success().says("red");
 
-    step("Start the controller with its guard. Release 4 lacks spec.color, which every Widget holds, and is refused");
-    let guard = Guard::start(&plane, "");
-    guard.cover(&widgets.crd());
-    upgrade(&plane, 4, widgets.crd().remove(OLD).without_field(NEW, "color")).exits(1).says("would lose spec.color");
+    step("In a pull request, check finds the same loss with no cluster");
+    run("storage-migrator check --from releases/3.0.yaml --from widgets.yaml -f releases/3.1.yaml --prune")
+        .exits(1)
+        .says("DataLoss");
+
+    sandbox.controller.stop();
+    println!("\nTo type these commands yourself, run `make sandbox`.");
 }
 
 fn step(title: &str) {
     println!("\n== {title}");
-}
-
-fn show_storage(widgets: &Widgets) {
-    let (old, new) = (widgets.encoded_at(OLD), widgets.encoded_at(NEW));
-    println!("etcd holds {old} Widgets at {OLD} and {new} at {NEW}; storedVersions is {:?}", widgets.stored_versions());
-}
-
-fn upgrade(plane: &Plane, release: u8, crd: &Crd) -> Output {
-    let words = "apply --server-side --field-manager=installer -f -";
-    println!("$ kubectl {words} < release-{release}.yaml");
-    let output = plane.kubectl(words).stdin(crd.0.to_string()).run();
-    print!("{}{}", output.stdout, output.stderr);
-    output
-}
-
-/// Runs the product on this terminal, so that its table and progress bar show.
-fn run(plane: &Plane, words: &str) {
-    println!("$ storage-migrator {words}");
-    let status = Command::new(tools::migrator())
-        .args(words.split_whitespace())
-        .env_clear()
-        .envs(std::env::vars_os().filter(|(name, _)| name == "TERM" || name == "LANG" || name == "NO_COLOR"))
-        .env("KUBECONFIG", plane.kubeconfig().path())
-        .status();
-    assert!(status.expect("storage-migrator starts").success(), "storage-migrator {words} failed");
 }

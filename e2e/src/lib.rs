@@ -20,9 +20,11 @@ mod guard;
 mod kubeconfig;
 mod pki;
 mod plane;
+mod pod;
 mod process;
 mod proxy;
 mod repository;
+mod sandbox;
 pub mod scenario;
 mod scratch;
 mod secrets;
@@ -47,9 +49,11 @@ pub use pki::{
     Identity, ca_bundle, client_certificate, p521_client_certificate, version_1_client_certificate, wrong_ca_bundle,
 };
 pub use plane::{Plane, PlaneOptions, SecondServer};
+pub use pod::{Pod, Replica};
 pub use process::Process;
 pub use proxy::{Action, Proxy};
 pub use repository::{Repository, path_with_helm};
+pub use sandbox::{Sandbox, example_files};
 pub use scratch::{Port, Scratch, unique};
 pub use secrets::EncryptedSecrets;
 pub use serde_json::{Value, json};

@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Why a resource, an object or a request is as it is. docs/reasons.md gives each one's remedy.
+/// Why a resource, an object or a request is as it is. docs/reference/reasons.md gives each one's remedy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Reason {
     // On the way.

@@ -1,4 +1,4 @@
-{{- /* What the controller needs with no group given. docs/install.md gives the reason for each right. */ -}}
+{{- /* What the controller needs with no group given. docs/start/install.md gives the reason for each right. */ -}}
 {{- $name := include "storage-migrator.name" . -}}
 apiVersion: v1
 kind: ServiceAccount

@@ -1,4 +1,4 @@
-//! The example under each heading of docs/findings.md is what `check` prints in that situation.
+//! The example under each heading of docs/reference/findings.md is what `check` prints in that situation.
 
 use e2e::*;
 
@@ -7,7 +7,7 @@ use crate::terminal::{Terminal, start_plane};
 
 #[test]
 fn each_example_is_real() {
-    let (page, plane) = (Page::read("docs/findings.md"), start_plane());
+    let (page, plane) = (Page::read("docs/reference/findings.md"), start_plane());
     page.assert_is(&page.with_blocks("text", |code, _| {
         let story = Story { widgets: Widgets::install(&plane), terminal: Terminal::new(Some(&plane)) };
         let output = story.tell(code).stdout.replace(&story.widgets.group, "example.com");
@@ -15,14 +15,12 @@ fn each_example_is_real() {
     }));
 }
 
-/// The finding's own paragraph, and the last line if its fix points there.
+/// The finding's own paragraph. If its fix points to the command at the end, that command stands in its place.
 fn excerpt(code: &str, output: &str) -> String {
     let is_wanted = |paragraph: &&str| paragraph.split_whitespace().nth(1) == Some(code);
     let finding = output.split("\n\n").find(is_wanted).unwrap_or_else(|| panic!("no {code} in:\n{output}"));
-    match output.lines().last() {
-        Some(last) if finding.contains("at the end") => format!("{finding}\n…\n{last}"),
-        _ => finding.to_owned(),
-    }
+    let next = output.lines().last().and_then(|last| last.strip_prefix("Next: "));
+    next.map_or_else(|| finding.to_owned(), |next| finding.replace("run the command at the end", next))
 }
 
 struct Story {

@@ -8,11 +8,15 @@ use e2e::*;
 use crate::page::Page;
 use crate::terminal::Terminal;
 
-fn pages() -> Vec<Page> {
-    let files = fs::read_dir(tools::repository().join("docs")).unwrap().map(|entry| entry.unwrap().file_name());
-    let docs = files.map(|file| format!("docs/{}", file.display())).filter(|name| name.ends_with(".md"));
-    let readmes = ["README.md", "charts/storage-migrator/README.md"].map(str::to_owned);
-    docs.chain(readmes).map(|name| Page::read(&name)).collect()
+/// Every page of the manual. What else lies in `docs/` itself only forwards released links.
+fn manual() -> Vec<String> {
+    let folders = ["docs/start", "docs/guides", "docs/reference"];
+    folders.into_iter().flat_map(pages_in).chain(["docs/contributing.md".to_owned()]).collect()
+}
+
+fn pages_in(folder: &str) -> Vec<String> {
+    let files = fs::read_dir(tools::repository().join(folder)).unwrap().map(|entry| entry.unwrap().file_name());
+    files.map(|file| format!("{folder}/{}", file.display())).filter(|name| name.ends_with(".md")).collect()
 }
 
 /// The targets of its links, but for those to other sites.
@@ -27,17 +31,22 @@ fn anchor(heading: &str) -> String {
     kept.collect::<String>().to_lowercase().replace(' ', "-")
 }
 
-fn resolves(page: &Page, link: &str) -> bool {
+pub fn resolves(page: &Page, link: &str) -> bool {
     let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
     let path = if file.is_empty() { page.name.clone().into() } else { Path::new(&page.name).with_file_name(file) };
-    let has_anchor = || Page::read(path.to_str().unwrap()).headings().into_iter().any(|it| anchor(it) == wanted);
+    let has_anchor = || {
+        let target = Page::read(path.to_str().unwrap());
+        target.headings().into_iter().any(|it| anchor(it) == wanted)
+            || target.text.contains(&format!("<a id=\"{wanted}\">"))
+    };
     tools::repository().join(&path).exists() && (wanted.is_empty() || has_anchor())
 }
 
 #[test]
 fn every_link_and_anchor_resolves() {
     let mut broken = Vec::new();
-    for page in pages() {
+    let others = ["README.md", "CHANGELOG.md", "charts/storage-migrator/README.md"].map(str::to_owned);
+    for page in manual().into_iter().chain(pages_in("docs")).chain(others).map(|name| Page::read(&name)) {
         let dead = links(&page).into_iter().filter(|link| !resolves(&page, link));
         broken.extend(dead.map(|link| format!("{}: {link}", page.name)));
     }
@@ -47,8 +56,8 @@ fn every_link_and_anchor_resolves() {
 #[test]
 fn the_readme_lists_every_page() {
     let readme = Page::read("README.md");
-    let mut unlisted: Vec<_> = pages().into_iter().map(|page| page.name).collect();
-    unlisted.retain(|name| name.starts_with("docs/") && !links(&readme).contains(&name.as_str()));
+    let mut unlisted = manual();
+    unlisted.retain(|name| !links(&readme).contains(&name.as_str()));
     assert!(unlisted.is_empty(), "{unlisted:?}");
 }
 
@@ -58,21 +67,31 @@ fn every_finding_has_a_heading_of_its_own() {
     let report = Terminal::new(None).run(check).success().json();
     let codes: Vec<_> = items(&report["checks"]).iter().map(|check| text(&check["code"])).collect();
 
-    let page = Page::read("docs/findings.md");
+    let page = Page::read("docs/reference/findings.md");
 
     assert_eq!(Vec::from_iter(page.headings().into_iter().filter(|heading| !heading.contains(' '))), codes);
 }
 
 #[test]
 fn every_flag_is_in_the_reference() {
-    let reference = Page::read("docs/cli.md").text;
+    let pages = ["reference/cli", "reference/controller", "guides/convert"];
+    let reference = String::from_iter(pages.map(|page| Page::read(&format!("docs/{page}.md")).text));
     let mut missing = Vec::new();
-    for command in ["status", "migrate", "check", "prepare", "rescue"] {
+    for command in ["status", "migrate", "check", "prepare", "convert", "rescue", "restore", "controller"] {
         let help = Cmd::migrator(&format!("{command} -h")).run().success().stdout;
         let rows = help.lines().map(str::trim_start).filter(|line| line.starts_with('-'));
         let flags = rows.filter_map(|row| row.split([' ', '[']).find(|word| word.starts_with("--")));
-        let is_named = |flag: &str| ["`", " ", "["].iter().any(|end| reference.contains(&format!("`{flag}{end}")));
+        let is_named = |flag: &str| ["`", " ", "="].iter().any(|end| reference.contains(&format!("`{flag}{end}")));
         missing.extend(flags.filter(|flag| !is_named(flag)).map(|flag| format!("{command} {flag}")));
     }
     assert!(missing.is_empty(), "{missing:#?}");
+}
+
+#[test]
+fn every_page_that_the_code_names_exists() {
+    let search = "-rhoE docs/[a-z/]+[.]md src charts config scripts .github action.yml Makefile";
+    let named = Cmd::new("grep").words(search).current_dir(tools::repository()).run().success().stdout;
+    let manual = manual();
+    let unknown = Vec::from_iter(named.lines().filter(|name| !manual.iter().any(|page| page == name)));
+    assert!(unknown.is_empty(), "{unknown:?}");
 }

@@ -2,6 +2,7 @@
 //!
 //! With `UPDATE_MANUAL=1`, the output that a page shows is replaced by the real one.
 
+mod alerts;
 mod findings;
 mod links;
 mod page;

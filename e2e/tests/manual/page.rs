@@ -80,10 +80,12 @@ pub fn wrapped(output: &str) -> String {
     let mut shown = String::new();
     for line in output.lines() {
         let words = line.trim();
+        // A table's row has runs of spaces, and is of no use in two halves.
+        let width = if words.contains("   ") { usize::MAX } else { WIDTH };
         let indent = &line[..line.len() - line.trim_start().len()];
         let (mut row, mut separator) = (indent.to_owned(), "");
         for word in words.split(' ') {
-            if !separator.is_empty() && row.chars().count() + 1 + word.chars().count() > WIDTH {
+            if !separator.is_empty() && row.chars().count() + 1 + word.chars().count() > width {
                 shown += &format!("{}\n", row.trim_end());
                 (row, separator) = (format!("{indent}  "), "");
             }

@@ -22,46 +22,77 @@ fn assert_upgraded(plane: &Plane) {
 
 #[test]
 fn the_readme_shows_a_real_session() {
-    let plane = start_plane();
-    let terminal = Terminal::new(Some(&plane));
-    terminal.set_up(&format!("{READY_TO_UPGRADE}\nkubectl delete configmap --all\ncp releases/3.0.yaml release.yaml"));
+    let (bare, plane) = (start_plane(), start_plane());
+    let (before, terminal, git) = (Terminal::new(Some(&bare)), Terminal::new(Some(&plane)), Terminal::new(None));
+    before.set_up("bash start.sh");
+    git.set_up(&pull_request("3.0", "3.1"));
+    let sandbox = Sandbox::install(&plane);
 
-    terminal.follow("README.md");
+    let page = Page::read("README.md");
+    page.assert_is(&page.with_blocks("console", |heading, block| match heading {
+        "The problem" => before.replay(block),
+        "Check a pull request" => git.replay(block),
+        _ => terminal.replay(block),
+    }));
 
     assert_upgraded(&plane);
+    sandbox.controller.stop();
+}
+
+/// A Git repository whose folder `cluster/` has one release on `main`, and another in the working tree.
+fn pull_request(from: &str, to: &str) -> String {
+    format!(
+        "mkdir -p cluster
+        cp widgets.yaml cluster/
+        storage-migrator convert cluster/ --crds releases/2.0.yaml
+        cp releases/{from}.yaml cluster/crds.yaml
+        git init --quiet --initial-branch main
+        git add cluster
+        git -c user.name=test -c user.email=test@example.com commit --quiet --message base
+        cp releases/{to}.yaml cluster/crds.yaml"
+    )
 }
 
 #[test]
-fn the_tutorial_ends_with_the_version_dropped() {
+fn get_started_ends_with_the_version_dropped() {
     let plane = start_plane();
+    let sandbox = Sandbox::install(&plane);
 
-    Terminal::new(Some(&plane)).follow("docs/tutorial.md");
+    Terminal::new(Some(&plane)).follow("docs/start/get-started.md");
 
     assert_upgraded(&plane);
+    sandbox.controller.stop();
 }
 
 #[test]
-fn the_page_on_upgrades_shows_real_plans() {
+fn the_guide_to_upgrades_drops_the_version_and_plans_a_rollback() {
     let plane = start_plane();
     let terminal = Terminal::new(Some(&plane));
     terminal.set_up(&format!("{READY_TO_UPGRADE}\ncp releases/3.0.yaml release.yaml"));
-    let mut fleet = plane.kubeconfig().document();
-    let context = |name| json!({"name": name, "context": {"cluster": "e2e", "user": "e2e"}});
-    fleet["contexts"] = json!([context("e2e"), context("staging"), context("production")]);
-    std::fs::write(plane.kubeconfig().path(), fleet.to_string()).unwrap();
 
-    terminal.follow("docs/upgrades.md");
+    let page = Page::read("docs/guides/upgrade.md");
+    page.assert_is(&page.with_blocks("console", |heading, block| {
+        if heading == "Roll back" {
+            assert_upgraded(&plane);
+            terminal.set_up("kubectl apply --server-side -f releases/2.0.yaml");
+        }
+        terminal.replay(block)
+    }));
+}
+
+#[test]
+fn an_operators_author_needs_no_cluster() {
+    Terminal::new(None).follow("docs/guides/operator-authors.md");
 }
 
 #[test]
 fn the_workflows_for_ci_need_no_right_to_write() {
     let plane = start_plane();
     let mut terminal = Terminal::new(Some(&plane));
-    terminal
-        .set_up(&format!("{READY_TO_UPGRADE}\nmkdir base\ncp -R cluster base\ncp releases/3.0.yaml cluster/crds.yaml"));
+    terminal.set_up(&format!("{READY_TO_UPGRADE}\n{}", pull_request("2.0", "3.0")));
     let viewer = viewer(&plane, &terminal);
 
-    let page = Page::read("docs/ci.md");
+    let page = Page::read("docs/guides/gitops.md");
     page.assert_is(&page.with_blocks("console", |heading, block| {
         terminal.kubeconfig = heading.contains("read-only").then(|| viewer.clone());
         terminal.replay(block)

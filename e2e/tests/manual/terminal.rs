@@ -7,10 +7,15 @@ use crate::page::{Page, wrapped};
 /// The pages show one server's wording, whatever version the other tests run on.
 const KUBERNETES: &str = "1.34.3";
 
-/// A reader takes a while to type the next command, and the API server needs that moment after a CRD has changed.
+/// A reader takes a while to type the next command. The API server needs that moment after a CRD has changed, and the
+/// controller needs it to report a trim.
 const PROGRAMS: &str = r#"
     exec 2>&1
-    kubectl() { "$KUBECTL" "$@" || return; [[ $1 != apply ]] || sleep 1; }
+    kubectl() {
+        [[ $2 != storagemigrations ]] || "$KUBECTL" wait "$2" --all --for=condition=Ready > /dev/null
+        "$KUBECTL" "$@" || return
+        [[ $1 != apply ]] || sleep 1
+    }
     helm() { "$HELM" "$@"; }
     storage-migrator() {
         case $1 in migrate | prepare) set -- "$@" --settle 0s ;; esac
@@ -30,10 +35,7 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn new(plane: Option<&Plane>) -> Self {
-        let terminal = Self { folder: Scratch::new(), kubeconfig: plane.map(|plane| plane.kubeconfig().clone()) };
-        let example = tools::repository().join("docs/tutorial/.");
-        Cmd::new("cp").arg("-R").arg(example).arg(terminal.folder.path()).run().success();
-        terminal
+        Self { folder: example_files(), kubeconfig: plane.map(|plane| plane.kubeconfig().clone()) }
     }
 
     /// Both streams count as stdout. Only the settle time is cut short.
@@ -68,7 +70,7 @@ impl Terminal {
             }
             let output = self.run(&format!("(exit {code})\n{command}"));
             (code, has_printed) = (output.code.expect("an exit code"), !output.stdout.is_empty());
-            session += &format!("$ {command}\n{}", wrapped(&without_progress(&output.stdout)));
+            session += &format!("$ {command}\n{}", wrapped(&with_fixed_age(&without_progress(&output.stdout))));
         }
         session
     }
@@ -83,4 +85,12 @@ impl Terminal {
 /// How many lines of progress there are depends on the machine's speed.
 fn without_progress(output: &str) -> String {
     output.split_inclusive('\n').filter(|line| !line.starts_with("widgets.example.com: ")).collect()
+}
+
+/// So does the column AGE of kubectl's table.
+fn with_fixed_age(output: &str) -> String {
+    let Some(column) = output.lines().next().and_then(|header| header.find(" AGE ")) else { return output.to_owned() };
+    let (header, rows) = output.split_once('\n').expect("a header line");
+    let rows = rows.lines().map(|row| format!("{} 6s  {}\n", &row[..column], &row[column + " AGE ".len()..]));
+    format!("{header}\n{}", String::from_iter(rows))
 }

@@ -22,10 +22,10 @@ fn mode(path: &Path) -> u32 {
     fs::metadata(path).unwrap().permissions().mode() & 0o777
 }
 
-/// Runs the shell block under a heading of docs/restore.md, against these Widgets.
+/// Runs the shell block under a heading of docs/guides/upgrade.md, against these Widgets.
 #[track_caller]
 fn follow(heading: &str, widgets: &Widgets, folder: &Scratch) -> Output {
-    let page = include_str!("../../../docs/restore.md");
+    let page = include_str!("../../../docs/guides/upgrade.md");
     let (_, section) = page.split_once(&format!("# {heading}\n")).expect("the heading exists");
     let block = section.split("```sh\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     let kubectl = tools::kubernetes("kubectl", None);

@@ -19,7 +19,7 @@ tests:
             exp_annotations:
               summary: The migration of widgets.example.com is blocked by DataLoss.
               description: "For the objects and the way out, run: kubectl describe storagemigrations"
-              runbook_url: https://example.com/docs/reasons.md#dataloss
+              runbook_url: https://example.com/docs/reference/reasons.md#dataloss
       - {alertname: StorageMigratorBlocked, eval_time: 22m}
 
   - name: the first loss of a resource fires at once and for a day, and so does a later one
@@ -36,7 +36,7 @@ tests:
             exp_annotations:
               summary: Another client's write has removed values of widgets.example.com.
               description: "They were saved first. For the objects and the command that puts them back, run: kubectl describe storagemigrations"
-              runbook_url: https://example.com/docs/reasons.md#valueslost
+              runbook_url: https://example.com/docs/reference/reasons.md#valueslost
       - {alertname: StorageMigratorValuesLost, eval_time: 26h}
       - {alertname: StorageMigratorValuesLost, eval_time: 30h20m, exp_alerts: *lost}
 
@@ -58,7 +58,7 @@ tests:
             exp_annotations:
               summary: The guard has refused a change of a CRD, so an upgrade or an uninstall is incomplete.
               description: "For the CRD, the sender and the way out, run: kubectl get events --namespace default --field-selector reason=ChangeRefused"
-              runbook_url: https://example.com/docs/guard.md#after-a-refusal
+              runbook_url: https://example.com/docs/guides/troubleshooting.md#the-guard-has-refused-a-change
       - {alertname: StorageMigratorChangeRefused, eval_time: 80m}
       - {alertname: StorageMigratorChangeRefused, eval_time: 122m, exp_alerts: *refused}
       - {alertname: StorageMigratorChangeRefused, eval_time: 190m}
@@ -77,7 +77,7 @@ tests:
             exp_annotations:
               summary: CRDs still list an old stored version.
               description: "A release that drops that version will be refused, on 3 of the CRDs. To list them: storage-migrator status"
-              runbook_url: https://example.com/docs/install.md#alerts
+              runbook_url: https://example.com/docs/guides/troubleshooting.md#crds-still-need-migration
       - {alertname: StorageMigratorCrdsNeedMigration, eval_time: 6h50m}
 
   - name: a deprecated version that stays held fires, and one that is not deprecated or not looked at does not
@@ -98,7 +98,7 @@ tests:
             exp_annotations:
               summary: The deprecated version v1beta1 of widgets.example.com is held by StaleOwners.
               description: "The release that drops it will fail, or break something. For the way out, run: storage-migrator status widgets.example.com"
-              runbook_url: https://example.com/docs/reasons.md#staleowners
+              runbook_url: https://example.com/docs/reference/reasons.md#staleowners
       - {alertname: StorageMigratorDeprecatedVersionHeld, eval_time: 80m}
 
   - name: a failover is quiet, and a standby that stays one is not
@@ -117,4 +117,4 @@ tests:
             exp_annotations:
               summary: No storage-migrator replica is working.
               description: The controller is down, cannot take its Lease, or is not scraped. Nothing is migrated meanwhile.
-              runbook_url: https://example.com/docs/install.md#alerts
+              runbook_url: https://example.com/docs/guides/troubleshooting.md#no-replica-is-working

@@ -49,7 +49,7 @@ fn the_files_name_every_platform_the_image_and_the_manual() {
 
     let template = Cmd::new(tools::helm(4)).words("template --set prometheusRule.enabled=true");
     let rendered = template.arg(folder.join(&format!("{name}.tgz"))).run().success();
-    let objects = yaml_documents(&rendered.says("https://example.com/v1/docs/reasons.md#").stdout);
+    let objects = yaml_documents(&rendered.says("https://example.com/v1/docs/reference/reasons.md#").stdout);
     let container = &find(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0];
     assert_eq!(container["image"], format!("example.com:5000/tools/sm:{}", version()));
 }

@@ -7,7 +7,6 @@ use std::{io, thread};
 use e2e::*;
 
 use crate::find;
-use crate::pod::Replica;
 use crate::release::{OUR_CRD, Release, render, wait_for_refusal};
 
 const CONFIG: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/sm-storage-migrator";

@@ -1,10 +1,9 @@
-//! The YAML of docs/hook.md, in an operator's chart.
+//! docs/examples/hook.yaml, in an operator's chart.
 
 use e2e::*;
 
-use crate::pod::Pod;
 use crate::release::{try_spec_edit, try_trim};
-use crate::{backdate, yaml_blocks};
+use crate::{backdate, read};
 
 #[test]
 fn the_hook_carries_an_upgrade_by_helm_3() {
@@ -107,7 +106,7 @@ impl Operator {
     /// Runs the Job that Helm waits for. Returns how the Job ended, and how Helm did.
     fn deploy_with_hook(&self, crd: &Crd, inspect: impl Fn(&Pod)) -> (Output, Output) {
         let plane = Plane::shared();
-        let hook = yaml_blocks("docs/hook.md")[0].replacen("example.com", &self.group(), 1);
+        let hook = read("docs/examples/hook.yaml").replacen("example.com", &self.group(), 1);
         let mut upgrade = self.start(crd, &hook);
         let path = format!("/apis/batch/v1/namespaces/{0}/jobs/{0}-migrate", self.namespace);
         let job = wait_for("a new Job", || {

@@ -2,7 +2,6 @@
 
 use e2e::*;
 
-use crate::pod::Pod;
 use crate::release::{REQUESTS, try_trim, wait_for_refusal};
 use crate::{backdate, example_widgets};
 

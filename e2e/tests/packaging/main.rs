@@ -12,7 +12,6 @@ mod hook;
 mod kustomize;
 mod lifecycle;
 mod plugin;
-mod pod;
 mod recipes;
 mod release;
 mod values;

@@ -1,4 +1,4 @@
-//! The request and the Argo CD health check of docs/recipes.md.
+//! The request and the Argo CD health check of docs/guides/gitops.md.
 
 use e2e::*;
 
@@ -8,7 +8,7 @@ use crate::{example_widgets, find, yaml_blocks};
 #[test]
 #[ignore = "needs lua5.1"]
 fn the_gate_is_healthy_only_when_the_version_can_go() {
-    let blocks = yaml_blocks("docs/recipes.md");
+    let blocks = yaml_blocks("docs/guides/gitops.md");
     let documents: Vec<_> = blocks.iter().flat_map(|block| yaml_documents(block)).collect();
     let key = "resource.customizations.health.storage-migrator.io_StorageMigration";
     let check = text(&find(&documents, "ConfigMap")["data"][key]);

@@ -4,8 +4,6 @@ use std::path::PathBuf;
 
 use e2e::*;
 
-use crate::pod::Pod;
-
 pub const OUR_CRD: &str =
     "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/storagemigrations.storage-migrator.io";
 pub const REQUESTS: &str = "/apis/storage-migrator.io/v1alpha1/storagemigrations";

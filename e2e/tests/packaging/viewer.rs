@@ -1,4 +1,4 @@
-//! `config/viewer`, applied and bound as docs/install.md says.
+//! `config/viewer`, applied and bound as docs/start/install.md says.
 
 use e2e::*;
 

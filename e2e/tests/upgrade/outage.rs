@@ -1,10 +1,10 @@
-//! The commands and the claims of docs/outage.md.
+//! The commands and the claims of docs/guides/troubleshooting.md.
 
 use e2e::*;
 
 use crate::fixture::*;
 
-const PAGE: &str = include_str!("../../../docs/outage.md");
+const PAGE: &str = include_str!("../../../docs/guides/troubleshooting.md");
 const NAMESPACE: &str = "team-0";
 
 /// Runs the first shell block under a heading, with real names in place of its examples.

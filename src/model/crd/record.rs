@@ -1,6 +1,6 @@
 //! What we remember on a CRD, as JSON in the message of a condition of our own.
 //!
-//! This is a stored format, and docs/guarantees.md describes it. If the record is missing or unreadable, the only cost
+//! This is a stored format, and docs/contributing.md describes it. If the record is missing or unreadable, the only cost
 //! is that the objects are scanned again.
 
 use std::cmp::Reverse;

@@ -1,6 +1,6 @@
 //! Values that a rewrite removes, kept so that `restore` can put them back.
 //!
-//! One line of JSON holds one [`SavedObject`]. This is a stored format, and docs/restore.md describes it.
+//! One line of JSON holds one [`SavedObject`]. This is a stored format, and docs/contributing.md describes it.
 
 pub mod copy;
 mod diff;

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Gives a throwaway cluster the history that the tutorial starts from. The folder cluster/ stands for the Git repository.
+# Gives a throwaway cluster the history that the guides start from. The folder cluster/ stands for the Git repository.
 set -euo pipefail
 
 mkdir -p cluster

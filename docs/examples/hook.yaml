@@ -1,13 +1,3 @@
-# Migrate in your operator's own chart
-
-If you ship an operator, add this hook to the release that removes a version from a CRD. It migrates your users' objects
-just before Helm applies the new CRD. Your users install nothing else, and nothing is left running.
-
-1. Save the template below as `templates/storage-migration.yaml`.
-2. In its first three lines, name your API group, your resources, and the version that you remove.
-3. [Build and push the image](install.md#the-image), and name it in a new value of your chart, `storageMigrator.image`.
-
-```yaml
 {{- $group := "example.com" }}
 {{- $plurals := list "widgets" }}
 {{- $retired := "v1alpha1" }}
@@ -147,53 +137,3 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-```
-
-## Which release gets the hook
-
-Removing a version takes three releases. The storage version is the one at which the API server saves objects.
-
-| Release | Its CRD | Has the hook |
-|---|---|---|
-| 1 | Has only `v1alpha1`. | No. |
-| 2 | Serves both, and makes `v1` the storage version. | No. A hook runs before the CRD changes, so it would still find `v1alpha1` as the storage version. |
-| 3 and later | Has only `v1`. | Yes. |
-
-The hook runs while release 2 is still up, so that release's conversion webhook still answers.
-
-Keep your CRDs in `templates/`, because `helm upgrade` ignores `crds/`.
-
-## What your users see
-
-| Case | Result |
-|---|---|
-| They install for the first time. | No CRD exists yet, and `--ignore-not-found` lets the Job pass. |
-| They upgrade from release 2. | The Job rewrites the objects and removes `v1alpha1` from `storedVersions`. The upgrade goes on. |
-| They upgrade again later. | The Job finds nothing to rewrite, and passes. |
-| They skip release 2. | The Job fails with `StillStorageVersion`, and Helm applies nothing. They install release 2 first, or run `storage-migrator prepare`. |
-| The new version lacks a field of `status`. | The Job saves those values in Secrets of the release's namespace, and goes on. After a rollback, [`restore`](restore.md) puts them back. |
-| An object is refused, or would lose a value. | The Job fails, and Helm applies nothing. `kubectl logs job/RELEASE-migrate` names the object and the way out. |
-
-A failed Job stays so that its log can be read, and the next attempt replaces it. With some versions of Helm, the account
-and its role stay until then too.
-
-Helm waits five minutes for a hook. `--timeout=4m` ends the Job with a report before that. For many objects, raise both
-timeouts. If the storage version changed in the last 65 seconds, the Job first waits for the rest of that time.
-
-Argo CD users may need [one more setting](recipes.md#a-chart-with-the-hook) for the hook to run.
-
-## Rights
-
-The account can patch only the resources that you name, and the status of only their CRDs. It cannot change a CRD's spec.
-It can create Secrets in the release's namespace, for the values that a rewrite removes, and it can read none.
-[Installing](install.md#rights) gives the reason for each right.
-
-The RBAC objects are hooks too, with lower weights. Helm would apply ordinary templates only after the Job.
-
-## How this is tested
-
-The tests put the template above into a chart, and take it through the three releases with Helm 3 and 4 on a real API
-server. That server admits the pod under the `restricted` Pod Security level.
-
-There is no kubelet, so **no real pod has run this Job**. The test runs the binary with just the Job's arguments and its
-account's token, and reports the exit code as the Job's status. No service mesh was present.

@@ -1,4 +1,4 @@
-# Release 3.1 is a mistake: it removes a field, and tightens a rule.
+# Release 3.1 is a mistake: it removes a field.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -18,4 +18,4 @@ spec:
             spec:
               type: object
               properties:
-                size: {type: integer, minimum: 2}
+                size: {type: integer}

@@ -1,6 +1,6 @@
 //! Stands in for the kubelet, which the test control plane lacks.
 
-use e2e::*;
+use crate::{Api, Cmd, Plane, Port, Process, Value, assert_contains, items, json, text, unique, wait_for, wait_until};
 
 /// The pod of a Deployment or a Job.
 pub struct Pod {
