@@ -109,7 +109,8 @@ impl<'a> Trial<'a> {
         let shown = self.widgets.get(OLD, 0);
         let mut effects = self.writes(&self.change.after);
         for (section, harm) in [("spec", Harm::Certain), ("status", Harm::Some)] {
-            let lost = missing_values(&self.stored[section], &shown[section]);
+            let schema = &self.change.before["schema"]["openAPIV3Schema"]["properties"][section];
+            let lost = missing_values(&self.stored[section], &shown[section], schema).into_iter();
             effects.extend(lost.map(|at| (harm, format!("a read lacks {section}{at}"))));
         }
         let [was_set, is_set] = [&self.stored, &shown]
@@ -197,12 +198,23 @@ fn write_status(widgets: &Widgets, version: &Value, options: &str, status: &Valu
     widgets.api().merge_patch(&path, &json!({"status": status}))
 }
 
-/// The values that `after` lacks or has otherwise. An empty one does not count.
-fn missing_values<'a>(before: &'a Value, after: &'a Value) -> impl Iterator<Item = String> {
+/// The values that `after` lacks or has otherwise. An empty one counts only if its key is the user's own.
+fn missing_values(before: &Value, after: &Value, schema: &Value) -> Vec<String> {
     let is_value = |value: &Value| value.is_number() || value.is_boolean() || !text(value).is_empty();
-    let is_missing =
-        move |at: &String| is_value(before.pointer(at).unwrap()) && before.pointer(at) != after.pointer(at);
-    pointers(before, "").into_iter().filter(is_missing)
+    let is_users_key = |at: &str| {
+        let Some((parent, key)) = at.rsplit_once('/').filter(|(_, key)| key.parse::<usize>().is_err()) else {
+            return false;
+        };
+        let node = parent.split('/').skip(1).fold(schema, |node, step| {
+            node["properties"].get(step).or(node.get("items")).unwrap_or(&node["additionalProperties"])
+        });
+        node["properties"][key].is_null()
+    };
+    let is_missing = |at: &String| match (before.pointer(at).unwrap(), after.pointer(at)) {
+        (value, None) => is_value(value) || is_users_key(at),
+        (value, Some(now)) => is_value(value) && value != now,
+    };
+    pointers(before, "").into_iter().filter(is_missing).collect()
 }
 
 /// It has a printer column of its own, by which [`install`] can tell that it is in effect.

@@ -22,7 +22,8 @@ pub struct Change {
 impl Change {
     pub fn new(dice: &mut Dice) -> Self {
         let mut root = json!({"type": "object", "properties": {"spec": object(dice, 2), "status": object(dice, 1)}});
-        let (spec, status) = (value(dice, &root["properties"]["spec"]), value(dice, &root["properties"]["status"]));
+        let (spec, mut status) = (value(dice, &root["properties"]["spec"]), value(dice, &root["properties"]["status"]));
+        status["phase"] = "Ready".into();
         if dice.one_in(3) {
             alter_somewhere(dice, &mut root);
         }

@@ -61,8 +61,7 @@ impl BrokenRule {
 
     /// Whether every write of `status` has to mend it, since the rule is on `status` as a whole.
     pub fn refuses_status_writes(&self) -> bool {
-        let is_mended_by_any_field = self.rule.starts_with("minProperties");
-        self.ratcheting == Ratcheting::Applies && self.scope() == "status" && !is_mended_by_any_field
+        self.ratcheting == Ratcheting::Applies && self.scope() == "status"
     }
 
     /// Whether even an edit of another field is refused.
