@@ -72,6 +72,8 @@ pub enum Evidence {
     ConversionUntried,
     /// Helm is in the middle of an operation on the release.
     PendingHelmRelease,
+    /// `prepare` has just tried to remove it.
+    RepairFailed,
 }
 
 impl Finding {
@@ -215,6 +217,10 @@ impl Judge {
     }
 
     pub fn ignore_flag(&self, resource: &str) -> String {
-        format!("--ignore {}", shell_word(&format!("{}={resource}", self.code)))
+        ignore_flag(self.code, resource)
     }
+}
+
+pub fn ignore_flag(code: Code, resource: &str) -> String {
+    format!("--ignore {}", shell_word(&format!("{code}={resource}")))
 }

@@ -40,8 +40,6 @@ pub enum FixCommand {
     Ours(String),
     Kubectl(String),
     Helm(String),
-    /// `convert`, which needs the former release's CRDs if there is no cluster.
-    Convert(String),
     /// Applies the CRDs of the release's chart.
     ApplyChartCrds,
 }

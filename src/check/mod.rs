@@ -13,7 +13,7 @@ pub mod removal;
 
 pub use self::code::Code;
 pub use self::facts::*;
-pub use self::finding::{Evidence, Finding, Judge, JudgeRule, Severity};
+pub use self::finding::{Evidence, Finding, Judge, JudgeRule, Severity, ignore_flag};
 pub use self::fix::{Fix, FixCommand, Repair};
 pub use self::judges::{Checked, judge, question};
 pub use self::options::{CheckOptions, Ignore};

@@ -89,7 +89,11 @@ async fn from_ref(args: &ReleaseArgs, reference: &str) -> Result<(Release, Relea
 
     let mut next = Release::from_input(next.finish()?)?;
     next.rendering.unrendered.iter_mut().for_each(|it| it.cause = checkout.with_git_paths(&it.cause));
-    let former = former.finish().and_then(Release::from_input);
+    let former = former.finish().and_then(|mut input| {
+        // The checkout is gone by the time that a suggested command runs.
+        input.documents.iter_mut().for_each(|document| document.is_local_file = false);
+        Release::from_input(input)
+    });
     Ok((former.map_err(|error| Error::Usage(checkout.with_git_paths(&error.to_string())))?, next))
 }
 

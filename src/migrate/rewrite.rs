@@ -10,9 +10,10 @@ use super::save::{Saver, ToSave};
 use super::scan::Listed;
 use super::tally::{Notes, Verdict};
 use super::{BYTES_IN_FLIGHT, Engine, Options, Reporter, webhook_probe};
-use crate::api::Reason;
+use crate::api::{PRODUCT, Reason};
 use crate::cluster::Endpoint;
-use crate::model::{ApiError, ErrorKind, FieldManager, Identity, Object, Obstacle, Route, Target, remedy};
+use crate::model::crd::record::Writers;
+use crate::model::{ApiError, Crd, ErrorKind, FieldManager, Identity, Object, Obstacle, Route, Target, remedy};
 
 /// A client that keeps writing an old version would win every time, so we never loop against it.
 const MOST_TRIES: u32 = 4;
@@ -66,6 +67,8 @@ pub struct Rewriter<'a> {
     pub scope: RewriteScope,
     pub target: &'a Target,
     saver: Saver<'a>,
+    /// As the CRD's record had them when the pass began.
+    known_writers: Writers,
 }
 
 /// The state of one object's rewrite.
@@ -91,7 +94,19 @@ impl<'a> Rewriter<'a> {
     ) -> Self {
         let whole = Endpoint::of(&engine.cluster, target, route.map(|route| route.write.name.as_str()));
         let saver = Saver::new(&engine.cluster, &options.store, target);
-        Self { engine, route, options, progress, metadata: whole.metadata(), whole, scope, target, saver }
+        let known_writers = target.crd().map(Crd::writers).unwrap_or_default();
+        Self {
+            engine,
+            route,
+            options,
+            progress,
+            metadata: whole.metadata(),
+            whole,
+            scope,
+            target,
+            saver,
+            known_writers,
+        }
     }
 
     /// `views` are the same revision at other versions, as far as a page has brought them along.
@@ -179,12 +194,18 @@ impl<'a> Rewriter<'a> {
         self.route.into_iter().flat_map(|route| route.labels.stale(owners)).cloned().collect()
     }
 
-    /// Keeps who wrote an old version of the object, and when, as relabelling erases that.
-    fn keep_writers(&self, object: &Object, stale: &[FieldManager]) {
+    /// Keeps who wrote which version of the object, and when. Relabelling erases that for an old version, and makes the
+    /// storage version's own writers look no different from those whom we moved there.
+    fn keep_writers(&self, object: &Object) {
+        if self.route.is_none() {
+            return;
+        }
         let created = || object.value["metadata"]["creationTimestamp"].as_str()?.parse().ok();
         self.progress.send_if_modified(|progress| {
-            for owner in stale {
-                if let Some(time) = owner.time.or_else(created) {
+            for owner in object.owners.iter().filter(|owner| owner.manager != PRODUCT) {
+                if let Some(time) = owner.time.or_else(created)
+                    && !self.known_writers.accounts_for(&owner.manager, time)
+                {
                     progress.writers.add(owner.version(), &owner.manager, time);
                 }
             }
@@ -198,6 +219,7 @@ impl ObjectRewrite<'_> {
     async fn run(&mut self, mut object: Object, is_as_asked: bool) -> Result<Verdict, Obstacle> {
         let Rewriter { route, options, scope, .. } = *self.rewriter;
         if scope == RewriteScope::StaleOwners && self.rewriter.stale(&object.owners).is_empty() {
+            self.rewriter.keep_writers(&object);
             return Ok(Verdict::Skipped);
         }
         if let Some(obstacle) = route.and_then(|route| route.unwritable.clone()) {
@@ -227,7 +249,7 @@ impl ObjectRewrite<'_> {
                 }
             }
             let stale = self.rewriter.stale(&object.owners);
-            self.rewriter.keep_writers(&object, &stale);
+            self.rewriter.keep_writers(&object);
             let writers = stale.iter().map(|owner| format!("{} at {}", owner.manager, owner.version()));
             self.notes.add(Reason::OldVersionWriters, writers);
             match self.attempt(&mut object).await {

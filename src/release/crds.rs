@@ -53,6 +53,8 @@ pub struct Origin {
     pub part: ChartPart,
     /// Whether kubectl could apply its file, and nothing but CRDs with it.
     pub can_be_applied_alone: bool,
+    /// Whether `convert --crds` could read it from its file.
+    pub can_be_converted_by: bool,
     pub deployer: Option<Arc<Deployer>>,
     pub crds_folder: CrdsPolicy,
 }
@@ -69,6 +71,18 @@ pub enum ChartPart {
 }
 
 impl Origin {
+    /// The `crds/` folder that it lies in, if its chart is a folder. Only then is its place a file as a whole.
+    pub fn chart_crds_folder(&self) -> Option<&str> {
+        if self.part != ChartPart::CrdsFolder || self.place.line.is_some() {
+            return None;
+        }
+        Path::new(&self.place.file).ancestors().find(|folder| folder.ends_with("crds"))?.to_str()
+    }
+
+    pub fn file_to_convert_by(&self) -> Option<String> {
+        self.can_be_converted_by.then(|| self.place.file.clone())
+    }
+
     /// Whether the install will pass over it, as `helm upgrade` does with a chart's `crds/`.
     pub fn is_skipped(&self, method: Option<Method>, is_installed: bool) -> bool {
         let method = self.deployer.as_ref().map(|deployer| deployer.method).or(method);
@@ -152,6 +166,7 @@ impl Release {
             part: ChartPart::of(&document),
             place: document.place.clone(),
             can_be_applied_alone,
+            can_be_converted_by: document.is_local_file && document.api_version == CRD_API_VERSION,
             crds_folder: document.deployer.as_ref().map_or(CrdsPolicy::Skip, |deployer| deployer.crds_folder),
             deployer: document.deployer.clone(),
         };

@@ -40,7 +40,9 @@ pub struct Document {
     pub place: Place,
     pub api_version: String,
     pub kind: String,
+    /// Empty if the API server is to make one up from `generate_name`.
     pub name: String,
+    pub generate_name: String,
     pub namespace: Option<String>,
     /// The whole document, for a kind whose API group has a dot in it, and for the ConfigMaps and Secrets that may hold a
     /// chart's values. It is kept as text, because a parsed one takes ten times the memory.
@@ -70,6 +72,29 @@ impl Document {
     /// Null for a kind whose JSON is not kept.
     pub fn value(&self) -> Value {
         self.json.as_ref().map(PackedJson::value).unwrap_or_default()
+    }
+
+    /// kubectl, too, calls an object that has no name yet by its `generateName`.
+    pub fn shown_name(&self) -> &str {
+        if self.name.is_empty() { &self.generate_name } else { &self.name }
+    }
+
+    /// Its name, or one such as the API server would make up.
+    pub fn created_name(&self) -> String {
+        const LONGEST_PREFIX: usize = 58;
+        if self.name.is_empty() && !self.generate_name.is_empty() {
+            return self.generate_name.chars().take(LONGEST_PREFIX).chain("x7k2q".chars()).collect();
+        }
+        self.name.clone()
+    }
+
+    /// The value that the API server validates, which has its name by then.
+    pub fn as_created(&self) -> Value {
+        let mut value = self.value();
+        if let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.insert("name".to_owned(), self.created_name().into());
+        }
+        value
     }
 
     pub fn group_version(&self) -> (&str, &str) {

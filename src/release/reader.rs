@@ -220,6 +220,7 @@ impl<'a> Reader<'a> {
             api_version: text(&object["apiVersion"]),
             kind: text(&object["kind"]),
             name: text(&metadata["name"]),
+            generate_name: text(&metadata["generateName"]),
             namespace: metadata["namespace"].as_str().filter(|name| !name.is_empty()).map(str::to_owned),
             json: None,
             helm_source: self.helm_source.map(str::to_owned),
@@ -228,7 +229,7 @@ impl<'a> Reader<'a> {
             deployer: None,
         };
         if document.kind.is_empty() {
-            let is_meant_as_one = !document.api_version.is_empty() && !document.name.is_empty();
+            let is_meant_as_one = !document.api_version.is_empty() && !document.shown_name().is_empty();
             return if is_meant_as_one { Err(self.fault(start, YamlProblem::NoKind)) } else { Ok(()) };
         }
         if self.is_too_large() {
@@ -238,9 +239,9 @@ impl<'a> Reader<'a> {
         let is_kept = document.is_crd() || document.group_version().0.contains('.') || may_hold_values;
         let json = if is_kept { serde_json::to_string(object).ok() } else { None };
         document.json = json.as_deref().map(PackedJson::new);
-        let Document { place, api_version, kind, name, namespace, helm_source, .. } = &document;
+        let Document { place, api_version, kind, name, generate_name, namespace, helm_source, .. } = &document;
         let optional = [namespace.as_deref(), json.as_deref(), helm_source.as_deref()].into_iter().flatten();
-        let texts = optional.chain([&place.file, api_version, kind, name].map(String::as_str));
+        let texts = optional.chain([&place.file, api_version, kind, name, generate_name].map(String::as_str));
         self.used.kept_bytes += BYTES_PER_DOCUMENT + texts.map(str::len).sum::<usize>();
         if self.used.kept_bytes > MOST_KEPT_BYTES {
             return Err(self.fault(start, YamlProblem::TooManyObjects));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::command::{Commands, Invocation, Suggestion};
-use crate::check::{Checked, Code, Evidence, Finding, Gap, Severity};
+use crate::check::{Checked, Code, Evidence, Finding, Gap, Severity, ignore_flag};
 use crate::model::text::{count, list, shell_word};
 use crate::repair::plan;
 
@@ -73,12 +73,13 @@ impl<'a> Assessment<'a> {
         let former = invocation.former.iter().map(|path| format!("--from {}", shell_word(path)));
         let former = former.chain(invocation.former_ref.iter().map(|name| format!("--from-ref {}", shell_word(name))));
         let same: Vec<_> = former.chain(invocation.is_installed.then(|| "--installed".to_owned())).collect();
-        let is_pending = |finding: &Finding| finding.evidence == Evidence::PendingHelmRelease;
         let codes = |is_wanted: fn(&Finding) -> bool| -> BTreeSet<String> {
             self.standing().filter(|finding| is_wanted(finding)).map(|finding| finding.code.to_string()).collect()
         };
         let by_hand = codes(|finding| finding.is_blocker() && finding.repair.is_none());
         let unknown = codes(|finding| finding.may_hide_blocker);
+        let unrepaired =
+            codes(|finding| matches!(finding.evidence, Evidence::PendingHelmRelease | Evidence::RepairFailed));
         let is_for_prepare = |finding: &Finding| {
             finding.repair.as_ref().is_some_and(|repair| finding.is_blocker() || !repair.edits_crd())
         };
@@ -97,8 +98,8 @@ impl<'a> Assessment<'a> {
             }
         } else if !unknown.is_empty() {
             commands.check(&format!("follow the fix of {}, then check again", list(unknown, 10)), &same)
-        } else if self.standing().any(is_pending) {
-            commands.check("follow the fix of HelmReleaseStale, then check again", &same)
+        } else if !unrepaired.is_empty() {
+            commands.check(&format!("follow the fix of {}, then check again", list(unrepaired, 10)), &same)
         } else if !self.unchecked.is_empty() {
             commands.check(&format!("see to {}, then check again", list(&self.unchecked, 10)), &same)
         } else if self.crds == 0
@@ -180,7 +181,7 @@ impl<'a> Assessment<'a> {
         for entry @ AssessedFinding { finding, .. } in &self.entries {
             by_cause.entry((finding.is_ignored, finding.severity, finding.code)).or_default().push(entry);
         }
-        let (mut groups, mut given) = (Vec::new(), Vec::new());
+        let (mut groups, mut given) = (Vec::new(), Vec::<(Suggestion, Code)>::new());
         for ((is_ignored, severity, code), entries) in by_cause {
             let title = match severity {
                 _ if is_ignored => "Ignored",
@@ -194,6 +195,10 @@ impl<'a> Assessment<'a> {
                     *fix = Suggestion::by_hand("run the command at the end");
                 } else if let Some((_, first)) = given.iter().find(|(earlier, _)| earlier == fix) {
                     *fix = Suggestion::by_hand(format!("run the command that is given for {first}"));
+                } else if let Some((_, first)) = given.iter().find(|(earlier, _)| earlier.command == fix.command) {
+                    let colon = if fix.advice.is_empty() { "" } else { ": " };
+                    *fix =
+                        Suggestion::by_hand(format!("{}{colon}run the command that is given for {first}", fix.advice));
                 } else {
                     given.push((fix.clone(), code));
                 }
@@ -208,13 +213,23 @@ fn parts<'a>(entries: &[&'a AssessedFinding]) -> Vec<SharedFix<'a>> {
     let mut parts: Vec<SharedFix> = Vec::new();
     for message in distinct(entries.iter().map(|entry| entry.finding.message.as_str())) {
         let standing = entries.iter().filter(|entry| entry.finding.message == message && !entry.finding.is_ignored);
-        let (fixes, told) = (distinct(standing.map(|entry| entry.fix.clone())), (message, resources(entries, message)));
+        let (fixes, told) =
+            (distinct(standing.map(|entry| shared_fix(entry, entries))), (message, resources(entries, message)));
         match parts.iter_mut().find(|part| part.fixes == fixes) {
             Some(part) => part.messages.push(told),
             None => parts.push(SharedFix { messages: vec![told], fixes }),
         }
     }
     parts
+}
+
+/// Advice that differs only in the resource to ignore is given once, with the flags for all of them.
+fn shared_fix(entry: &AssessedFinding, group: &[&AssessedFinding]) -> Suggestion {
+    let flag = |entry: &AssessedFinding| ignore_flag(entry.finding.code, &entry.finding.resource);
+    let Some(around) = entry.fix.advice.split_once(&flag(entry)) else { return entry.fix.clone() };
+    let alike = group.iter().filter(|other| other.fix.advice.split_once(&flag(other)) == Some(around));
+    let flags = Vec::from_iter(BTreeSet::from_iter(alike.map(|other| flag(other)))).join(" ");
+    Suggestion { advice: format!("{}{flags}{}", around.0, around.1), command: entry.fix.command.clone() }
 }
 
 /// `widgets.example.com`, or in a fleet `widgets.example.com [a, b]`.

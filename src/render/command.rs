@@ -6,7 +6,6 @@ use crate::api::PRODUCT;
 use crate::check::{Finding, Fix, FixCommand, Repair};
 use crate::model::text::shell_word;
 use crate::model::{AcceptedLoss, path};
-use crate::release::STDIN;
 
 #[derive(Clone, Debug, Default)]
 pub struct ClusterFlags {
@@ -149,15 +148,14 @@ impl<'a> Commands<'a> {
             Some(FixCommand::Ours(arguments)) => self.cluster.ours(arguments),
             Some(FixCommand::Kubectl(arguments)) => self.cluster.kubectl(arguments),
             Some(FixCommand::Helm(arguments)) => self.cluster.helm(arguments),
-            Some(FixCommand::Convert(arguments)) => {
-                let former = self.invocation.former.iter().filter(|path| *path != STDIN);
-                let crds: String = former.map(|path| format!(" --crds {}", shell_word(path))).collect();
-                self.cluster.ours(&format!("convert {arguments}{crds}"))
-            }
             Some(FixCommand::ApplyChartCrds) => {
-                let chart = self.invocation.value_of("--chart").unwrap_or("CHART".to_owned());
                 let version = self.invocation.value_of("--version").map(|version| format!(" --version {version}"));
                 let apply = self.cluster.kubectl("apply --server-side --force-conflicts -f -");
+                let Some(chart) = self.invocation.value_of("--chart") else {
+                    return Suggestion::by_hand(format!(
+                        "{advice}. Pipe `helm show crds` of that chart into `{apply}`"
+                    ));
+                };
                 format!("helm show crds {chart}{} | {apply}", version.unwrap_or_default())
             }
         };

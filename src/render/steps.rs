@@ -41,7 +41,7 @@ pub fn describe(Step { crd, action }: &Step) -> String {
             let to = repoint.to.as_deref().unwrap_or_default();
             format!("repoint the ownerReferences of {} from {} to {to}", list(resources, 10), repoint.from)
         }
-        Action::Keep { owner } => format!("mark the CRD so that {owner} keeps it"),
+        Action::Keep { owner } => format!("mark the CRD so that {owner} keeps it, until you delete it yourself"),
         Action::AcceptLoss { paths } => {
             format!("annotate the CRD, so that the guard accepts the loss of {}", list(paths.paths(), 10))
         }
@@ -67,6 +67,11 @@ fn describe_edit(edit: &Edit) -> String {
         }
         Edit::RemoveVersions(names) => format!("remove {} again", list(names, 10)),
         Edit::RemoveWebhook => "remove the leftover conversion webhook".to_owned(),
+        Edit::StartPruning(schemas) if schemas.is_empty() => "turn preserveUnknownFields off".to_owned(),
+        Edit::StartPruning(schemas) => format!(
+            "turn preserveUnknownFields off, with a schema for {} that prunes no more than the release",
+            list(schemas.keys(), 10)
+        ),
     }
 }
 
@@ -139,9 +144,14 @@ impl<'a> ByHand<'a> {
         let patch = Value::from(edit.operations(&versions));
         if patch.to_string().len() > LONGEST_PATCH {
             let command = self.invocation.cluster.kubectl(&format!("edit crd {}", shell_word(&crd.name)));
-            return format!(
-                "with `{command}`, copy its entry in spec.versions from the file, and see that only one version has storage: true"
-            );
+            let how = match edit {
+                Edit::StartPruning(_) => {
+                    "copy each schema from the file, and give a version that the file does not serve one with \
+                     x-kubernetes-preserve-unknown-fields: true"
+                }
+                _ => "copy its entry in spec.versions from the file, and see that only one version has storage: true",
+            };
+            return format!("with `{command}`, {how}");
         }
         self.patch(&crd.name, "--type=json", &patch)
     }

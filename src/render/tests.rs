@@ -11,6 +11,7 @@ use crate::api::Reason;
 use crate::check::{CheckOptions, Checked, Children, Code, Facts, Gap, HelmUse, Ignore, ObjectName, Partial, Refusal};
 use crate::model::install::helm::Driver;
 use crate::model::{AcceptedLoss, HelmReleaseId, Method, Obstacle};
+use crate::release::ReleaseCrd;
 use crate::repair::{RepairOptions, plan};
 use crate::survey::testing::*;
 
@@ -107,6 +108,42 @@ fn twenty_crds_with_two_causes_are_grouped() {
 
     assert!(table.lines().count() <= 90 && table.matches("storage-migrator prepare").count() == 1, "{table}");
     assert!((0..20).all(|index| table.matches(&format!("things{index}.example.com")).count() == 2), "{table}");
+}
+
+#[test]
+fn a_fix_that_ten_crds_share_is_printed_once() {
+    let all = |versions: &str| {
+        Vec::from_iter(
+            (0..10).map(|index| widgets(versions).named(&format!("things{index}"), &format!("Thing{index}")).0),
+        )
+    };
+    let in_crds_folder = Vec::from_iter(all("v1* v2").into_iter().map(|crd| ("crds/all.yaml", crd)));
+    let unlisted = |facts: &mut Facts| {
+        let gap = Gap::Failed(Obstacle::new(Reason::Forbidden, "a right is missing"));
+        facts.crds.iter_mut().for_each(|crd| crd.objects.metadata = Err(gap.clone()));
+    };
+    let rendered = |checked: Checked| {
+        let invocation = Invocation { release: vec!["--chart".into(), "./shop".into()], ..Invocation::default() };
+        table::findings(&Assessment::of(&checked, &invocation))
+    };
+    let options = CheckOptions::default();
+
+    let mut skipped = chart(&in_crds_folder);
+    skipped.crds.values_mut().for_each(|crd| {
+        if let ReleaseCrd::Document { origin, .. } = crd {
+            origin.can_be_applied_alone = false;
+        }
+    });
+    let missing = rendered(live(&all("v1*"), &skipped, &options, |_| {}));
+    let unchecked = rendered(live(&all("v0 v1*"), &release(&all("v1*")), &options, unlisted));
+
+    assert_eq!(
+        (missing.matches("Fix: once").count(), missing.matches("helm show crds ./shop").count()),
+        (1, 1),
+        "{missing}"
+    );
+    assert_eq!(unchecked.matches("add --ignore StaleFieldOwners=").count(), 1, "{unchecked}");
+    assert_eq!(unchecked.matches("--ignore StaleFieldOwners=").count(), 10, "{unchecked}");
 }
 
 #[test]

@@ -129,7 +129,8 @@ fn actions(
         }
         actions.push(Action::Migrate { retire: retire.clone() });
     }
-    if !actions.is_empty() && findings.iter().any(|finding| may_lose(finding, moves_storage)) {
+    let starts_pruning = needs.edits.iter().any(|edit| matches!(edit, Edit::StartPruning(_)));
+    if !actions.is_empty() && findings.iter().any(|finding| may_lose(finding, moves_storage, starts_pruning)) {
         return Err(NoPlan::MayLose { resource: crd.name().to_owned() });
     }
     let at_stake = at_stake(crd, &needs, moves_storage);
@@ -145,11 +146,12 @@ fn actions(
     Ok(actions)
 }
 
-/// A migration checks each object itself. But every client's writes prune as soon as storage moves, so then a check that
-/// failed is as bad as one that found loss.
-fn may_lose(finding: &Finding, moves_storage: bool) -> bool {
-    match finding.evidence {
-        Evidence::Unchecked(_) if finding.code == Code::DataLoss => moves_storage,
+/// A migration checks each object itself. But every client's writes prune as soon as storage moves or pruning starts, so
+/// then a check that failed is as bad as one that found loss.
+fn may_lose(finding: &Finding, moves_storage: bool, starts_pruning: bool) -> bool {
+    match &finding.evidence {
+        Evidence::Unchecked(_) if finding.code == Code::DataLoss => moves_storage || starts_pruning,
+        Evidence::UnseenLoss { to_accept, .. } if starts_pruning => !to_accept.is_empty(),
         _ => loses_values(finding),
     }
 }

@@ -50,7 +50,7 @@ pub async fn prepare(
     let survey = ClusterSurvey::with_engine(engine, release, check_options).await?;
     let facts = survey.blocking_facts().await?;
     // Reading the whole cluster is left to the last check, unless the plan depends on it.
-    let checked = judge(if repair.repairs_references { survey.add_dependents(facts).await? } else { facts });
+    let mut checked = judge(if repair.repairs_references { survey.add_dependents(facts).await? } else { facts });
     let unwritten = async |checked: Checked, steps, reports, stopped| {
         let checked =
             if repair.repairs_references { checked } else { judge(survey.add_dependents(checked.facts).await?) };
@@ -75,6 +75,9 @@ pub async fn prepare(
     // A blocked migration is harmless and stops no other. But CRDs are edited only after a dry run has passed.
     if options.dry_run || permitted.iter().any(Step::precedes_migration) {
         let Executed { reports, failure, .. } = executor.dry_run(&permitted).await?;
+        if let Some(cause) = failure.as_ref().filter(|_| !options.dry_run) {
+            checked.add_failed_repair(cause);
+        }
         let refusal =
             stuck(&reports).map(|resource| StopReason::Refused { resource }).or(failure.map(StopReason::Failed));
         if options.dry_run || refusal.is_some() {
@@ -92,6 +95,7 @@ pub async fn prepare(
     let Executed { reports, undone, failure } = executor.run(&permitted).await?;
     let unforced = CheckOptions { migrates_all: false, has_saved_values: true, ..check_options.clone() };
     let mut again = judge(ClusterSurvey::with_engine(engine, release, &unforced).await?.all_facts().await?);
+    failure.iter().for_each(|cause| again.add_failed_repair(cause));
     let (steps, stopped) = match undone {
         Some(undone) => {
             reports.iter().for_each(|report| again.add_trial(report));

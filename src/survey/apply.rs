@@ -9,14 +9,15 @@ use super::failure::dry_run_gap;
 use super::helm::HelmReleases;
 use crate::api::{GUARD_ANNOTATION, Reason};
 use crate::check::compare::refusals::{self, DryRunRefusal};
+use crate::check::compare::unknown_fields::{self, PRESERVE};
 use crate::check::{ApplyFacts, CheckOptions, CrdFacts, Fact, Gap, NewCrd, Refusal};
 use crate::cluster::{Cluster, PatchKind, Request};
 use crate::model::crd::json::version_entry;
 use crate::model::install::last_applied::{LAST_APPLIED, last_applied, last_applied_text, leaves_webhook, merge_patch};
 use crate::model::{ApiError, CRD_API_VERSION, ErrorKind, Installer, Method, Obstacle, Operation};
 
-/// A round removes at least one of five kinds of refusal, and meets a CRD that someone has just written now and then.
-const MOST_ROUNDS: usize = 8;
+/// A round removes at least one of six kinds of refusal, and meets a CRD that someone has just written now and then.
+const MOST_ROUNDS: usize = 9;
 
 /// Adds the API server's refusals to `crd.applies`.
 pub async fn update(
@@ -61,6 +62,29 @@ pub async fn update(
     }
     crd.applies = applies;
     Ok(())
+}
+
+/// Whether `preserveUnknownFields: true` outlasts an install that does not mention it. In doubt it does not, so that the
+/// objects are held against the release's schemas.
+pub async fn preserves_unknown_fields(
+    helm: &HelmReleases<'_>,
+    options: &CheckOptions,
+    crd: &CrdFacts,
+    live: &Value,
+) -> bool {
+    // What Helm skips, `CrdMissing` has the user apply server-side.
+    let is_skipped = crd.origin.as_ref().is_some_and(|origin| origin.is_skipped(options.method, true));
+    let deciding = crd.deciding_method(options).or(is_skipped.then_some(Method::Server));
+    let applies = refusals::for_update(crd, None, live, options);
+    let Some(apply) = applies.iter().find(|apply| applies.len() == 1 || Some(apply.method) == deciding) else {
+        return false;
+    };
+    match ApplyRequest::of(apply.method, crd, helm).await {
+        Ok(ApplyRequest::Apply) => unknown_fields::survives_apply(&apply.installer, live),
+        Ok(ApplyRequest::ClientPatch) => unknown_fields::survives_patch(&last_applied(live)),
+        Ok(ApplyRequest::HelmPatch(previous)) => unknown_fields::survives_patch(&previous),
+        Ok(ApplyRequest::Replace) | Err(_) => false,
+    }
 }
 
 /// The request that an installer sends.
@@ -143,6 +167,10 @@ impl DryRun<'_> {
                 Refusal::UnknownFields { .. } => self.is_strict = false,
                 Refusal::LeftoverWebhook if is_v1 => {
                     self.document["spec"]["conversion"] = self.live["spec"]["conversion"].clone()
+                }
+                // Any conflict has shown by now, and one on this field would be our own.
+                Refusal::PruningOff if is_v1 => {
+                    (self.document["spec"][PRESERVE], self.is_forced) = (false.into(), true)
                 }
                 // It is refused whatever else holds, and validation has named all that it found.
                 _ => return false,

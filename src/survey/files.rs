@@ -16,7 +16,7 @@ use crate::check::{
 };
 use crate::model::server::ServerVersion;
 use crate::model::{Crd, MixedOwnerCheck, MixedOwners, Object, Obstacle, StoredRelease};
-use crate::release::{PackedJson, Release, ReleaseCrd};
+use crate::release::{Origin, PackedJson, Release, ReleaseCrd};
 
 pub async fn from_files(former: &Release, release: &Release, options: &CheckOptions) -> Result<Facts, Obstacle> {
     let live = former.crds.iter().map(|(name, entry)| Ok((name.clone(), as_installed(entry)?)));
@@ -57,15 +57,20 @@ impl FactSource for Files<'_> {
         Ok(())
     }
 
+    async fn preserves_unknown_fields(&self, _: &CrdFacts, _: &Value) -> bool {
+        false
+    }
+
     async fn read_objects(&self, facts: &mut CrdFacts, change: &CrdChange) -> Result<(), Obstacle> {
         let checks = ObjectChecks::for_loss(change, &facts.storage_fix, &self.options.accepted, ServerVersion::Unknown);
         let mut checks = checks.with_rules(change, self.options.installed);
         let (mut metadata, mut unseen) = (MetadataFacts::default(), BTreeSet::new());
         for document in of_kind(self.former, &facts.now) {
             let written_at = document.group_version().1;
-            let mut object = Object::parse(document.text().as_bytes()).map_err(|_| {
+            let mut object = Object::parse(document.as_created().to_string().as_bytes()).map_err(|_| {
                 Obstacle::new(Reason::BadInput, format!("{}: the metadata of this object is malformed", document.place))
             })?;
+            document.shown_name().clone_into(&mut object.id.name);
             metadata.add(&object, &facts.next);
             let stored = change.now.schema(written_at).stored(&object.value);
             for (version, checks) in &mut checks.by_version {
@@ -143,5 +148,6 @@ fn as_installed(entry: &ReleaseCrd) -> Result<LiveCrd, Obstacle> {
         metadata.remove("generation");
     }
     let json = crd.to_string();
-    Ok(LiveCrd { json: Some(PackedJson::new(&json)), ..LiveCrd::parse(&json).map_err(unreadable)? })
+    let file = entry.origin().and_then(Origin::file_to_convert_by);
+    Ok(LiveCrd { json: Some(PackedJson::new(&json)), file, ..LiveCrd::parse(&json).map_err(unreadable)? })
 }

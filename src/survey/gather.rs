@@ -9,9 +9,12 @@ use serde_json::Value;
 use crate::check::compare::change::unreadable;
 use crate::check::compare::live_crds::find_collisions;
 use crate::check::compare::unchanged::is_applied;
-use crate::check::compare::{CrdChange, InstalledSet, LiveCrd, LiveCrds, manifests, membership, refusals};
+use crate::check::compare::{
+    CrdChange, InstalledSet, LiveCrd, LiveCrds, manifests, membership, refusals, unknown_fields,
+};
 use crate::check::{
     CheckOptions, CrdFacts, Fact, Facts, Gap, Manifest, ManifestFault, MissingService, NewCrd, Objects, Partial,
+    UnknownFields,
 };
 use crate::model::server::ServerVersion;
 use crate::model::{Crd, Definition, MixedOwnerCheck, MixedOwners, Obstacle, StoredRelease};
@@ -34,6 +37,9 @@ pub trait FactSource {
 
     /// The same, for a CRD that is not installed yet.
     async fn try_creation(&self, crd: &mut NewCrd, document: &Value) -> Result<(), Obstacle>;
+
+    /// Whether the installer is known to leave `preserveUnknownFields: true` on.
+    async fn preserves_unknown_fields(&self, facts: &CrdFacts, live: &Value) -> bool;
 
     /// Adds the facts about the CRD's objects.
     async fn read_objects(&self, facts: &mut CrdFacts, change: &CrdChange) -> Result<(), Obstacle>;
@@ -101,8 +107,11 @@ async fn known_crd(
     let mut facts;
     let mut mixed_check = None;
     if !is_unchanged || options.installed || options.migrates_all || crd.is_being_edited() {
-        let change = CrdChange::new(live.clone(), entry.outcome(&live))?;
+        let (change, stay_preserved) = change_of(source, &crd, &live, entry, options).await?;
         facts = CrdFacts { is_unchanged, ..change.facts(entry.retirement()) };
+        if stay_preserved {
+            facts.unknown_fields = UnknownFields::StayPreserved;
+        }
         if options.installed || entry.origin().is_some_and(|origin| origin.is_skipped(options.method, true)) {
             facts.new_features = change.new_features();
         }
@@ -127,6 +136,29 @@ async fn known_crd(
         source.try_update(&mut facts, document, &live).await?;
     }
     Ok(facts)
+}
+
+/// Also returns whether the install leaves `preserveUnknownFields: true` on, which the release's CRD then has too.
+async fn change_of(
+    source: &impl FactSource,
+    crd: &Crd,
+    live: &Value,
+    entry: &ReleaseCrd,
+    options: &CheckOptions,
+) -> Result<(CrdChange, bool), Obstacle> {
+    let mut next = entry.outcome(live);
+    let may_be_missing =
+        options.installed || entry.origin().is_some_and(|origin| origin.is_skipped(options.method, true));
+    let stay_preserved = unknown_fields::is_left_to_installer(live, &next)
+        && (!may_be_missing || unknown_fields::survives_our_advice(live, &next))
+        && {
+            let facts = CrdFacts { origin: entry.origin().cloned(), ..CrdFacts::unchanged(crd.clone(), live) };
+            source.preserves_unknown_fields(&facts, live).await
+        };
+    if stay_preserved {
+        next["spec"][unknown_fields::PRESERVE] = true.into();
+    }
+    Ok((CrdChange::new(live.clone(), next)?, stay_preserved))
 }
 
 async fn new_crd(
@@ -168,8 +200,7 @@ async fn missing_services(source: &impl FactSource, release: &Release, facts: &F
 }
 
 async fn faulty_manifests(source: &impl FactSource, release: &Release, facts: &Facts) -> Vec<Manifest> {
-    let (mut faulty, others) =
-        manifests::against_crds(release, source.crds(), &facts.crds, &facts.new_crds, source.server_version());
+    let (mut faulty, others) = manifests::against_crds(release, source.crds(), facts, source.server_version());
     for api_version in BTreeSet::from_iter(others.iter().map(|document| &document.api_version)) {
         let served = source.kinds(api_version).await;
         for document in others.iter().filter(|document| document.api_version == *api_version) {

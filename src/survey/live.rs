@@ -155,6 +155,10 @@ impl FactSource for ClusterSurvey<'_> {
         apply::create(self.cluster, self.options, crd, document).await
     }
 
+    async fn preserves_unknown_fields(&self, facts: &CrdFacts, live: &Value) -> bool {
+        apply::preserves_unknown_fields(&self.helm, self.options, facts, live).await
+    }
+
     async fn read_objects(&self, facts: &mut CrdFacts, change: &CrdChange) -> Result<(), Obstacle> {
         let checks = ObjectChecks::for_loss(change, &facts.storage_fix, &self.options.accepted, self.cluster.version());
         facts.objects = objects::read(self.cluster, facts, checks.with_rules(change, self.options.installed)).await?;

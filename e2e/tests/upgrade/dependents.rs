@@ -89,3 +89,36 @@ fn an_admission_rule_that_names_only_the_version_stops_firing() {
     release.install().success();
     wait_until("the rule to stop firing", || widgets.apply(NEW, 0, json!({"size": 7})).is_ok());
 }
+
+#[test]
+fn our_own_relabelling_is_no_write_of_a_client() {
+    let widgets = Fixture::stale(Plane::shared(), 2);
+    let rollback = Release::of(&widgets, |crd| crd.store(OLD).remove(NEW));
+    widgets.migrate("").success();
+    assert_eq!(Vec::from_iter(widgets.owner_versions()), [NEW]);
+
+    rollback.check("").lacks("VersionInUse");
+    rollback.prepare(ALLOW).passes().lacks("VersionInUse");
+}
+
+#[test]
+fn a_clients_own_write_still_counts_before_that_relabelling_and_after_it() {
+    for is_before in [true, false] {
+        let widgets = Fixture::install_with(Plane::shared(), |crd| crd.store(NEW));
+        let write = |version, index| {
+            widgets.apply(version, index, json!({"size": 9})).ok()["metadata"]["managedFields"][0]["time"].take()
+        };
+        if is_before {
+            write(NEW, 1);
+        }
+        let relabelled = write(OLD, 0);
+        widgets.migrate(&format!("--retire {OLD}")).success();
+        if !is_before {
+            // An entry's time is in whole seconds.
+            let mut index = 1..;
+            wait_until("a later write", || write(NEW, index.next().unwrap()) != relabelled);
+        }
+
+        Release::of(&widgets, |crd| crd.store(OLD).remove(NEW)).check("").has("warning", "VersionInUse", &[OWNER]);
+    }
+}

@@ -47,7 +47,7 @@ impl Drop for Fixture {
     }
 }
 
-fn crd_key(widgets: &Widgets) -> String {
+pub fn crd_key(widgets: &Widgets) -> String {
     format!("/registry/apiextensions.k8s.io/customresourcedefinitions/{}", widgets.name)
 }
 
@@ -143,4 +143,10 @@ pub fn kill_after(plane: &Plane, writes: usize, command: impl FnOnce(&Kubeconfig
 /// A write that is not a mere question about rights.
 pub fn is_change(request: &Request) -> bool {
     request.is_write() && !request.path().starts_with("/apis/authorization.k8s.io/")
+}
+
+/// An entry of `ownerReferences` that names the first Widget at [`OLD`].
+pub fn old_reference(widgets: &Widgets) -> Value {
+    let uid = &widgets.record(0).json()["metadata"]["uid"];
+    json!({"apiVersion": format!("{}/{OLD}", widgets.group), "kind": "Widget", "name": "w0", "uid": uid})
 }

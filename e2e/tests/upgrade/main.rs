@@ -1,5 +1,6 @@
 //! `check`, `prepare` and `rescue`, against releases that the real kubectl and Helm then install.
 
+mod commands;
 mod dependents;
 mod edits;
 mod effects;
@@ -22,6 +23,7 @@ mod rollbacks;
 mod safety;
 mod schemas;
 mod serving;
+mod unknown_fields;
 mod unproven;
 mod values;
 mod versions;

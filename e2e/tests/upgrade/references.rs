@@ -130,6 +130,59 @@ fn a_child_whose_storage_version_is_unserved_is_not_written() {
     assert_eq!(children.records(), before);
 }
 
+#[test]
+fn a_controller_revision_is_repointed_however_its_data_is_spelled() {
+    let (widgets, name) = (current(Plane::shared(), 1), unique("revision"));
+    let revisions = "/apis/apps/v1/namespaces/team-0/controllerrevisions";
+    let metadata = json!({"name": name, "ownerReferences": [old_reference(&widgets)]});
+    let body = format!(r#"{{"metadata": {metadata}, "revision": 1, "data": {{"z": "a && b", "a": 1.0}}}}"#);
+    let mut expected =
+        widgets.api().send("POST", revisions, &[("Content-Type", "application/json")], body.as_bytes()).ok();
+    let release = Release::without(&widgets, OLD);
+
+    paste(&release.kubeconfig, release.check("").fix("StaleOwnerReferences")).success();
+
+    let repaired = widgets.api().get(&format!("{revisions}/{name}")).ok();
+    expected["metadata"]["ownerReferences"][0]["apiVersion"] = format!("{}/{NEW}", widgets.group).into();
+    expected["metadata"]["resourceVersion"] = repaired["metadata"]["resourceVersion"].clone();
+    assert_eq!(repaired, expected);
+}
+
+/// Makes the first of `children` a child of the first of `owners`.
+fn adopt(owners: &Widgets, children: &Widgets, version: &str) {
+    let mut child = children.object(version, 0, Widgets::spec(0));
+    child["metadata"]["ownerReferences"] = json!([old_reference(owners)]);
+    children.api().apply(&children.path(version, 0), OWNER, &child).ok();
+}
+
+#[test]
+fn a_child_whose_field_owners_name_a_version_that_is_gone_keeps_them() {
+    let (owners, children) = (current(Plane::shared(), 1), current(Plane::shared(), 0));
+    adopt(&owners, &children, OLD);
+    children.remove(OLD);
+    let mut expected = children.record(0).json()["metadata"]["managedFields"].take();
+    let release = Release::without(&owners, OLD);
+
+    paste(&release.kubeconfig, release.check("").fix("StaleOwnerReferences")).success();
+
+    release.check("").lacks("StaleOwnerReferences");
+    expected[0]["apiVersion"] = format!("{}/{NEW}", children.group).into();
+    assert_eq!(children.record(0).json()["metadata"]["managedFields"], expected);
+}
+
+#[test]
+fn a_repair_that_fails_suggests_what_helps_and_not_itself() {
+    let (owners, children) = (current(Plane::shared(), 1), Fixture::install(Plane::shared()));
+    adopt(&owners, &children, OLD);
+    children.store(NEW);
+    let release = Release::without(&owners, OLD);
+
+    let stopped = release.migrator(&format!("prepare {FAST} {REPAIR}")).run().exits(1).never_says(REPAIR);
+
+    paste(&release.kubeconfig, stopped.stdout.split('`').nth(1).expect("a command")).success();
+    release.prepare(REPAIR).passes().lacks("StaleOwnerReferences");
+}
+
 /// An application's Helm release, applied client-side.
 struct Shop<'a> {
     widgets: &'a Widgets,

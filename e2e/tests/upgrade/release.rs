@@ -170,19 +170,23 @@ pub fn command_in(line: &str) -> Option<&str> {
     let starts = [0].into_iter().chain(line.match_indices(": ").map(|(index, _)| index + 1));
     starts
         .map(|start| line[start..].trim())
-        .find(|rest| rest.starts_with("kubectl ") || rest.starts_with("storage-migrator "))
+        .find(|rest| ["kubectl ", "helm ", "storage-migrator "].iter().any(|program| rest.starts_with(program)))
 }
 
-/// Runs a script that stops at its first failure, with `kubectl` and `storage-migrator` at hand.
+/// Runs a script that stops at its first failure, with `kubectl`, `helm` and `storage-migrator` at hand.
 pub fn shell(kubeconfig: &Kubeconfig, script: &str) -> Output {
     let programs = r#"
         kubectl() { "$KUBECTL" "$@"; }
+        helm() { "$HELM" "$@"; }
         storage-migrator() {
             case $1 in migrate | prepare | rescue) [[ $* == *--settle* ]] || set -- "$@" --settle 0s --qps 0 ;; esac
             "$MIGRATOR" "$@"
         }"#;
     let bash = kubeconfig.command("bash", "-e -c").arg(format!("{programs}\n{script}"));
-    bash.env("KUBECTL", tools::kubernetes("kubectl", None)).env("MIGRATOR", tools::migrator()).run()
+    bash.env("HELM", tools::helm(4))
+        .env("KUBECTL", tools::kubernetes("kubectl", None))
+        .env("MIGRATOR", tools::migrator())
+        .run()
 }
 
 /// A watch that is open until it is dropped.

@@ -50,23 +50,28 @@ fn helm_deletes_a_crd_that_moves_to_the_crds_folder() {
 }
 
 #[test]
-fn after_prepare_helm_keeps_it_even_if_the_chart_has_no_crd_left() {
+fn after_prepare_helm_keeps_only_the_crd_with_objects_even_if_the_chart_has_none_left() {
     for major in [3, 4] {
         let (widgets, name) = installed(major);
         let next = Release::new(
             &widgets.plane,
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}).to_string(),
         );
-        let prepare = |flags| {
+        let prepare = |flags: &str| {
             Findings::of(next.as_chart(major, &format!("prepare -o json {FAST} --release default/{name} {flags}")))
         };
         prepare("").blocked_by(&["CrdRemoved"]).has("warning", "CrdRemoved", &["no objects"]).says("kubectl patch");
 
-        prepare(ALLOW).passes().lacks("CrdRemoved");
+        let let_go = format!("--ignore CrdRemoved={}", widgets.name);
+        prepare("").has("blocker", "CrdRemoved", &[&let_go]);
+        assert_eq!(prepare(&format!("{ALLOW} {let_go}")).exits(0).steps(), [""; 0]);
+
+        prepare(ALLOW).passes().has("warning", "CrdRemoved", &["no objects"]);
 
         next.helm(major, &format!("upgrade {name}")).success();
         assert!(!is_deleted(&widgets));
         assert_whole(&widgets, OLD, 2);
+        wait_until("the empty CRD to go", || widgets.api().get(&gadgets(&widgets).path()).code == 404);
     }
 }
 

@@ -48,3 +48,26 @@ fn one_whose_writes_are_denied_is_moved_back() {
     assert_eq!(widgets.records(), records);
     assert_no_open_edit(&widgets);
 }
+
+#[test]
+fn no_move_is_tried_for_a_release_whose_webhook_has_no_service_and_the_guard_lets_that_be() {
+    let (widgets, _) = rollback(troubled_plane(), 1);
+    let guard = Guard::start(&widgets.plane, "");
+    guard.cover(&widgets.crd());
+    let client = json!({"service": {"namespace": "default", "name": unique("absent")}});
+    let conversion =
+        json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client}});
+    let release = Release::of(&widgets, |crd| {
+        crd.store(OLD).remove(NEW).add("v2").set("/spec", "conversion", conversion.clone())
+    });
+    let proxy = Proxy::start(&widgets.plane);
+
+    let prepare = proxy.kubeconfig().migrator(&format!("prepare -o json {FAST} {ALLOW} --prune -f")).arg(&release.path);
+
+    Findings::of(prepare).exits(1).says("cannot remove ConversionUnavailable");
+    assert_eq!(proxy.count(is_change), 0);
+    widgets.edit(|crd| crd.set("/spec", "conversion", conversion));
+    // Nor does it refuse a later change that it would need the webhook to judge.
+    widgets.edit(|crd| crd.without_field(OLD, "note"));
+    assert_eq!(guard.decisions("denied"), 0);
+}

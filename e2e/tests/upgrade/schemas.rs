@@ -38,3 +38,35 @@ fn a_default_with_a_leading_zero_is_octal() {
     // Any other reading of the default would conflict with the manager that installed it.
     release.check("--strict --method server --field-manager another").passes();
 }
+
+#[test]
+fn an_object_with_only_a_generated_name_is_judged_as_it_will_be_created() {
+    let rule = json!([{"rule": "self.metadata.name.startsWith('job-')"}]);
+    let widgets = Fixture::install_with(Plane::shared(), |crd| {
+        crd.schema(OLD)["x-kubernetes-validations"] = rule;
+        crd
+    });
+    let unnamed = |prefix: &str| {
+        let mut object = widgets.object(OLD, 0, Widgets::spec(0));
+        object["metadata"] = json!({"generateName": prefix, "namespace": "team-0"});
+        object
+    };
+    for (prefix, is_valid) in [("job-", true), ("job-A-", false)] {
+        let findings = Release::new(&widgets.plane, yaml([&widgets.crd().0, &unnamed(prefix)])).check("--strict");
+
+        let created = Release::new(&widgets.plane, yaml([&unnamed(prefix)])).kubectl("create");
+
+        if is_valid {
+            findings.passes();
+            created.success();
+        } else {
+            findings.has("blocker", "ManifestInvalid", &["job-A- ("]);
+            created.exits(1);
+        }
+    }
+
+    let former = yaml([&widgets.crd().0, &unnamed("job-")]);
+    let narrower = Release::of(&widgets, |crd| crd.without_field(OLD, "color"));
+    let offline = Findings::of(Cmd::migrator("check -o json --from - -f").arg(&narrower.path).stdin(former));
+    offline.has("blocker", "DataLoss", &["team-0/job-)"]);
+}

@@ -35,13 +35,15 @@ fn a_rollback_moves_storage_back() {
 }
 
 #[test]
-fn a_skipped_release_moves_storage_forward() {
+fn a_release_that_drops_the_storage_version_for_a_newer_one_moves_storage_forward() {
     let widgets = Fixture::install_with(Plane::shared(), |crd| crd.add(NEW));
     widgets.create(3);
     let release = Release::of(&widgets, |crd| crd.store(NEW).remove(OLD));
     release.install().exits(1).says("storedVersions");
 
-    release.check("").exits(1).has("blocker", "StorageVersionDropped", &[OLD, "skipped"]);
+    let findings = release.check("").exits(1).has("blocker", "StorageVersionDropped", &[OLD]);
+    // Nothing in a cluster tells whether there was a release in between.
+    assert!(!text(&findings.first("StorageVersionDropped")["message"]).contains("skipped"));
     release.prepare(ALLOW).passes();
 
     release.install().success();

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::unknown_fields;
 use crate::api::Reason;
-use crate::check::facts::{CrdFacts, StorageFix};
+use crate::check::facts::{CrdFacts, StorageFix, UnknownFields};
+use crate::model::crd::edit::open_version;
 use crate::model::crd::json::version_entry;
 use crate::model::crd::version::{is_older, priority};
 use crate::model::{Definition, Obstacle, StorageMove, validate};
@@ -41,6 +43,10 @@ impl CrdChange {
             full_views: self.full_views(),
             ..CrdFacts::unchanged(now.crd.clone(), &self.now_value)
         };
+        if unknown_fields::are_preserved(&self.now_value) && !unknown_fields::are_preserved(&self.next_value) {
+            let edit = unknown_fields::start_pruning(now, &self.now_value, next, &self.next_value);
+            facts.unknown_fields = UnknownFields::Pruned(edit);
+        }
         // References outlive the version that they name, so one that is gone already can still be asked about.
         if let Some(Retirement { versions, is_named: true }) = retirement {
             facts.leaving.extend(versions.clone());
@@ -96,6 +102,10 @@ impl CrdChange {
                 Some(entry) if now.webhook.is_none() && next.webhook.is_none() => {
                     let mut entry = entry.clone();
                     entry["served"] = true.into();
+                    // While pruning is off, the API server would refuse a schema that has a default.
+                    if unknown_fields::are_preserved(&self.now_value) {
+                        entry["schema"] = open_version(&next.storage_version, true)["schema"].take();
+                    }
                     StorageFix::Add(entry)
                 }
                 _ => StorageFix::Impossible,

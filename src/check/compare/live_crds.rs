@@ -16,6 +16,8 @@ pub struct LiveCrd {
     pub marks: InstallerMarks,
     /// Only if the release holds this CRD, or objects of its kind.
     pub json: Option<PackedJson>,
+    /// Where files stand for the cluster, the one that `convert` could read this CRD from.
+    pub file: Option<String>,
 }
 
 impl LiveCrd {
@@ -25,7 +27,7 @@ impl LiveCrd {
             metadata: InstallerMarks,
         }
         let WithMarks { metadata } = serde_json::from_str(json)?;
-        Ok(Self { crd: Crd::parse(json.as_bytes())?, marks: metadata.without_last_applied(), json: None })
+        Ok(Self { crd: Crd::parse(json.as_bytes())?, marks: metadata.without_last_applied(), json: None, file: None })
     }
 }
 

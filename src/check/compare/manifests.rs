@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::live_crds::LiveCrds;
-use crate::check::facts::{CrdFacts, Manifest, ManifestFault, NewCrd};
+use super::live_crds::{LiveCrd, LiveCrds};
+use crate::check::facts::{ConvertBy, Facts, Manifest, ManifestFault};
+use crate::model::crd::Version;
 use crate::model::crd::json::version_schema;
 use crate::model::server::ServerVersion;
 use crate::model::validate::{self, Validator};
 use crate::model::{Crd, Method};
-use crate::release::{ChartPart, Document, PackedJson, Release, ReleaseCrd};
+use crate::release::{ChartPart, Document, Origin, PackedJson, Release, ReleaseCrd};
 
 const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 
@@ -18,13 +19,12 @@ const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 pub fn against_crds<'a>(
     release: &'a Release,
     live: &LiveCrds,
-    crds: &[CrdFacts],
-    new_crds: &[NewCrd],
+    facts: &Facts,
     server: ServerVersion,
 ) -> (Vec<Manifest>, Vec<&'a Document>) {
     // The release's own CRDs go before the live ones.
-    let added = new_crds.iter().filter(|crd| crd.collision.is_none()).map(|crd| &crd.next);
-    let next = crds.iter().map(|crd| &crd.next).chain(added);
+    let added = facts.new_crds.iter().filter(|crd| crd.collision.is_none()).map(|crd| &crd.next);
+    let next = facts.crds.iter().map(|crd| &crd.next).chain(added);
     let all = live.values().map(|live| &live.crd).chain(next);
     let by_kind: BTreeMap<_, _> = all.map(|crd| ((crd.group.as_str(), crd.names.kind.as_str()), crd)).collect();
 
@@ -53,6 +53,8 @@ pub fn against_crds<'a>(
             && deployer.is_none_or(|deployer| deployer.is_helm())
             && crd.serves(version)
             && !live.is_some_and(|live| live.crd.serves(version));
+        let successor = crd.served().next().map(|to| &to.name);
+        let successor = successor.map(|to| (to.clone(), convert_by(to, crd, origin, live, facts.has_cluster())));
         for document in documents {
             if comes_too_late
                 && ChartPart::of(document) == ChartPart::Template
@@ -63,21 +65,33 @@ pub fn against_crds<'a>(
                     ManifestFault::DefinedTooLate { crd: name.clone(), is_in_crds_folder },
                 ));
             }
-            faulty.extend(fault(document, crd, version, &mut validator).map(|fault| Manifest::new(document, fault)));
+            let fault = match crd.version(version).filter(|version| version.served) {
+                Some(served) => fault(document, name, served, &mut validator),
+                None => Some(ManifestFault::Unserved { crd: name.clone(), successor: successor.clone() }),
+            };
+            faulty.extend(fault.map(|fault| Manifest::new(document, fault)));
         }
     }
     (faulty, others)
 }
 
-fn fault(document: &Document, crd: &Crd, version: &str, validator: &mut Validator) -> Option<ManifestFault> {
-    let name = crd.name.clone();
-    let Some(served) = crd.version(version).filter(|version| version.served) else {
-        return Some(ManifestFault::Unserved {
-            crd: name,
-            successor: crd.served().next().map(|version| version.name.clone()),
-        });
+/// The installed CRD goes before the release's, as it knows the old version too.
+fn convert_by(to: &str, next: &Crd, origin: Option<&Origin>, live: Option<&LiveCrd>, has_cluster: bool) -> ConvertBy {
+    let file = match live.filter(|live| live.crd.serves(to)) {
+        Some(_) if has_cluster => return ConvertBy::Cluster,
+        // Only an API server reaches a Service.
+        Some(live) if live.crd.webhook_service.is_some() => None,
+        Some(live) if live.crd.webhook.is_some() || live.file.is_some() => live.file.clone(),
+        // The release's own webhook does not run yet.
+        _ if next.webhook.is_some() => None,
+        _ => origin.and_then(Origin::file_to_convert_by),
     };
-    let mut object: Value = document.json.as_ref()?.value();
+    file.map_or(ConvertBy::LaterCluster, ConvertBy::File)
+}
+
+fn fault(document: &Document, crd: &str, served: &Version, validator: &mut Validator) -> Option<ManifestFault> {
+    document.json.as_ref()?;
+    let (name, mut object) = (crd.to_owned(), document.as_created());
     let unknown_fields = validator.unknown_fields(&object);
     // An apply of the main resource leaves a status subresource alone.
     if served.has_status
@@ -86,7 +100,7 @@ fn fault(document: &Document, crd: &Crd, version: &str, validator: &mut Validato
         fields.remove("status");
     }
     let mut validation = validator.check_manifest(&object);
-    validation.broken.extend(validate::bad_name(&document.name));
+    validation.broken.extend(validate::bad_name(&document.created_name()));
     if !validation.broken.is_empty() || !unknown_fields.is_empty() {
         return Some(ManifestFault::Invalid { crd: name, broken: validation.broken, unknown_fields });
     }
@@ -108,6 +122,6 @@ pub fn is_for_cluster(document: &Document) -> bool {
     // Few documents need to be parsed to tell.
     let is_local =
         document.text().contains(LOCAL_CONFIG) && document.value()["metadata"]["annotations"][LOCAL_CONFIG] == "true";
-    let has_name = !document.name.is_empty() || document.value()["metadata"]["generateName"].is_string();
+    let has_name = !document.shown_name().is_empty();
     !document.api_version.is_empty() && !document.kind.is_empty() && has_name && !is_for_tool && !is_local
 }

@@ -10,6 +10,7 @@ pub mod objects;
 pub mod refusals;
 pub mod rights;
 pub mod unchanged;
+pub mod unknown_fields;
 
 pub use self::change::CrdChange;
 pub use self::incoming::IncomingChange;

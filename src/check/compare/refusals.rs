@@ -126,6 +126,8 @@ pub fn read(mut error: ApiError, newcomer: Option<&str>) -> Result<DryRunRefusal
 fn known_cause(StatusCause { field, message, .. }: &StatusCause, newcomer: Option<&str>) -> Option<Refusal> {
     if field.starts_with("spec.conversion.") && message.contains("should not be set") {
         Some(Refusal::LeftoverWebhook)
+    } else if [field, message].iter().any(|said| said.contains("spec.preserveUnknownFields")) {
+        Some(Refusal::PruningOff)
     } else if message.contains("top-level and per-version") {
         Some(Refusal::LeftoverSchema { newcomer: newcomer.map(str::to_owned) })
     } else if message.contains("field is immutable") {

@@ -20,6 +20,8 @@ pub enum Refusal {
         managers: BTreeSet<String>,
     },
     LeftoverWebhook,
+    /// `preserveUnknownFields: true` stays, and the release needs pruning.
+    PruningOff,
     /// Of apiextensions v1beta1. It goes away if `newcomer`, a version that only the release has, is added first.
     LeftoverSchema {
         newcomer: Option<String>,

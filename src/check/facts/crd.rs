@@ -10,7 +10,7 @@ use super::objects::{ObjectFacts, PruneTime};
 use crate::api::Report;
 use crate::check::options::CheckOptions;
 use crate::model::crd::trim::UnverifiedTrim;
-use crate::model::{Crd, Installer, Method, Obstacle, Provenance, StorageMove};
+use crate::model::{Crd, Edit, Installer, Method, Obstacle, Provenance, StorageMove};
 use crate::release::Origin;
 
 /// One CRD as it is, and as the release will leave it.
@@ -22,6 +22,7 @@ pub struct CrdFacts {
     pub is_unchanged: bool,
     pub provenance: Provenance,
     pub storage_fix: StorageFix,
+    pub unknown_fields: UnknownFields,
     /// The versions that nothing may name afterwards: they go, or are no longer served.
     pub leaving: BTreeSet<String>,
     /// Whether objects at the old stored versions fit the next storage version as they are.
@@ -54,6 +55,7 @@ impl CrdFacts {
             is_unchanged: true,
             provenance: Provenance::of(live),
             storage_fix: StorageFix::NotNeeded,
+            unknown_fields: UnknownFields::AsTheReleaseSays,
             leaving: BTreeSet::new(),
             fits_unconverted: true,
             new_fields: BTreeSet::new(),
@@ -168,6 +170,17 @@ pub enum StorageFix {
     OnlyOlder,
     /// No version is shared, and only a webhook could convert.
     Impossible,
+}
+
+/// What becomes of `preserveUnknownFields: true`, which only a CRD from apiextensions v1beta1 can have.
+#[derive(Clone, Debug, PartialEq)]
+pub enum UnknownFields {
+    /// The live CRD and the release agree.
+    AsTheReleaseSays,
+    /// The release does not mention it, and its installer leaves it on.
+    StayPreserved,
+    /// The objects are judged as pruned by the release. This edit brings that about, if the install cannot.
+    Pruned(Edit),
 }
 
 /// Names that another CRD of the group holds.

@@ -27,6 +27,8 @@ pub enum Gap {
     NoRelease,
     /// Only a conversion webhook that is not installed yet could tell.
     NeedsWebhook,
+    /// Pruning stays off by the method that was last used, and no method was named.
+    PruningStaysOff,
     /// These deployers did not change, and lead to what cannot be read.
     NotFollowed(String),
     /// Nothing depends on it, as when the release leaves a CRD as it is.
@@ -61,6 +63,9 @@ impl fmt::Display for Gap {
             }
             Self::NoRelease => "that takes the release itself",
             Self::NeedsWebhook => "that takes a conversion webhook which is not installed yet",
+            Self::PruningStaysOff => {
+                "a CRD keeps preserveUnknownFields: true if it is installed as it last was. For another way, add --method"
+            }
             Self::NotFollowed(names) => return write!(f, "what {names} installs cannot be read, and seems unchanged"),
             Self::NotAsked => "nothing depends on it",
         })

@@ -37,7 +37,7 @@ impl fmt::Display for Manifest {
 pub enum ManifestFault {
     Unserved {
         crd: String,
-        successor: Option<String>,
+        successor: Option<(String, ConvertBy)>,
     },
     Invalid {
         crd: String,
@@ -57,4 +57,13 @@ pub enum ManifestFault {
     },
     /// Whether the cluster has its kind is not known.
     Unknown(Gap),
+}
+
+/// Where `convert` finds a CRD that serves the version to move to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ConvertBy {
+    Cluster,
+    File(String),
+    /// No file will do, and no cluster is known to serve that version yet.
+    LaterCluster,
 }

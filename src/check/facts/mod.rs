@@ -13,10 +13,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 pub use self::apply::{ApplyFacts, Refusal};
-pub use self::crd::{Collision, CrdFacts, ServingFault, StorageFix};
+pub use self::crd::{Collision, CrdFacts, ServingFault, StorageFix, UnknownFields};
 pub use self::dependents::{AdmissionHook, Children, Dependents, HelmUse, Watchers};
 pub use self::gap::{Fact, Gap, Partial};
-pub use self::manifest::{Manifest, ManifestFault};
+pub use self::manifest::{ConvertBy, Manifest, ManifestFault};
 pub use self::names::{ObjectName, Objects};
 pub use self::objects::{
     Consequence, InvalidObjects, Loss, Losses, MetadataFacts, ObjectFacts, Observation, PruneTime, Pruning, RuleFacts,

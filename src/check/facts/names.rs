@@ -75,7 +75,7 @@ impl From<&Identity> for ObjectName {
 
 impl From<&Document> for ObjectName {
     fn from(document: &Document) -> Self {
-        Self::new(document.namespace.as_deref(), &document.name)
+        Self::new(document.namespace.as_deref(), document.shown_name())
     }
 }
 

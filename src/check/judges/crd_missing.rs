@@ -4,7 +4,7 @@ use super::phrases::{NO_MATCHES, manifest_list};
 use crate::check::{Code, Facts, Finding, Fix, FixCommand, Judge, JudgeRule, Manifest, ManifestFault, Severity};
 use crate::model::Method;
 use crate::model::text::{list, shell_word};
-use crate::release::Origin;
+use crate::release::{ChartPart, Origin};
 
 pub const JUDGE: Judge =
     Judge::new(Code::CrdMissing, "whether the cluster will have every kind that is needed", JudgeRule::Release(find));
@@ -20,8 +20,12 @@ fn find(facts: &Facts) -> Vec<Finding> {
         let is_installed = facts.crds.iter().any(|crd| crd.name() == name);
         let message = format!("the cluster lacks {lacks}{skipped}, so {effect}");
         // What the install will bring is not missing.
-        (options.installed || origin.is_skipped(options.method, is_installed))
-            .then(|| JUDGE.finding(Severity::blocker_if(options.installed), name, message, apply(origin)))
+        (options.installed || origin.is_skipped(options.method, is_installed)).then(|| {
+            let finding = JUDGE.finding(Severity::blocker_if(options.installed), name, message, apply(origin));
+            // Where no command finds the CRD, the user has to.
+            let is_by_hand = finding.fix.command.is_none() && origin.deployer.is_none();
+            finding.caused_at(is_by_hand.then_some(&origin.place))
+        })
     };
     let fails = format!("the operator fails with {NO_MATCHES}");
     let mut findings: Vec<_> =
@@ -68,8 +72,17 @@ fn apply(origin: &Origin) -> Fix {
         let apply = format!("apply --server-side --force-conflicts -f {}", shell_word(&origin.place.file));
         return Fix::run("once nothing blocks it, apply the CRD", FixCommand::Kubectl(apply));
     }
-    let advice = format!("once nothing blocks it, apply only the CRD at {}. For a chart's crds/", origin.place);
-    Fix::run(advice, FixCommand::ApplyChartCrds)
+    if let Some(folder) = origin.chart_crds_folder() {
+        let apply = format!("apply --server-side --force-conflicts --recursive -f {}", shell_word(folder));
+        return Fix::run("once nothing blocks it, apply the chart's crds/", FixCommand::Kubectl(apply));
+    }
+    if origin.part == ChartPart::CrdsFolder {
+        // Helm 3 prints the files with nothing between them, and kubectl then takes them for one.
+        let advice =
+            "once nothing blocks it, apply the chart's crds/. Use Helm 4, unless each of its files begins with ---";
+        return Fix::run(advice, FixCommand::ApplyChartCrds);
+    }
+    Fix::by_hand("once nothing blocks it, apply the CRD with kubectl, and nothing else of its file")
 }
 
 fn undefined_kinds(facts: &Facts) -> Vec<Finding> {

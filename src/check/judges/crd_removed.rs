@@ -17,7 +17,10 @@ fn finding(crd: &RemovedCrd) -> Finding {
     };
     let what = if crd.is_in_crds_folder { "has moved out of the chart's templates" } else { "has left the release" };
     let installer = crd.owner.as_ref().map_or("its installer".to_owned(), ToString::to_string);
-    let message = format!("the CRD {what}, so {installer} will delete it{with}");
+    let mut message = format!("the CRD {what}, so {installer} will delete it{with}");
+    if may_have_objects {
+        message += &format!(". To let it go, add {}", JUDGE.ignore_flag(&crd.name));
+    }
     let fix = match crd.owner {
         _ if !may_have_objects => Fix::by_hand("if nothing will create such objects, there is nothing to do"),
         None => {
@@ -27,5 +30,7 @@ fn finding(crd: &RemovedCrd) -> Finding {
     };
     let finding = JUDGE.finding(Severity::blocker_if(may_have_objects), &crd.name, message, fix);
     let finding = finding.caused_at(crd.place.as_ref());
-    Finding { objects: crd.objects.clone().ok(), ..finding.with_repair(crd.owner.clone().map(Repair::Keep)) }
+    // An empty CRD that was kept would stay for good, with no installer to look after it.
+    let keep = if may_have_objects { crd.owner.clone().map(Repair::Keep) } else { None };
+    Finding { objects: crd.objects.clone().ok(), ..finding.with_repair(keep) }
 }

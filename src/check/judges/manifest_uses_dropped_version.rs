@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::phrases::{NO_MATCHES, manifest_list};
-use crate::check::{Code, Facts, Finding, Fix, FixCommand, Judge, JudgeRule, Manifest, ManifestFault};
+use crate::check::{Code, ConvertBy, Facts, Finding, Fix, FixCommand, Judge, JudgeRule, Manifest, ManifestFault};
 use crate::model::text::shell_word;
 
 pub const JUDGE: Judge = Judge::new(
@@ -30,8 +30,8 @@ fn find(facts: &Facts) -> Vec<Finding> {
 }
 
 /// The command names the CRD, as the same files may hold other kinds that have such a version too.
-fn convert(crd: &str, successor: Option<String>, manifests: &[&Manifest]) -> Fix {
-    let Some(version) = successor else {
+fn convert(crd: &str, successor: Option<(String, ConvertBy)>, manifests: &[&Manifest]) -> Fix {
+    let Some((version, by)) = successor else {
         return Fix::by_hand("remove those objects, or have the release serve a version of their kind");
     };
     let files: BTreeSet<_> =
@@ -41,7 +41,16 @@ fn convert(crd: &str, successor: Option<String>, manifests: &[&Manifest]) -> Fix
             "write those objects at {version}. `convert` does that for the files that they come from"
         ));
     }
-    let not_a_flag = |file: &String| if file.starts_with('-') { format!("./{file}") } else { file.clone() };
-    let files = files.into_iter().map(|file| shell_word(&not_a_flag(file))).collect::<Vec<_>>().join(" ");
-    Fix::run("", FixCommand::Convert(format!("{files} --kind {} --to {}", shell_word(crd), shell_word(&version))))
+    let files = files.into_iter().map(|file| path_word(file)).collect::<Vec<_>>().join(" ");
+    let convert = format!("convert {files} --kind {} --to {}", shell_word(crd), shell_word(&version));
+    match by {
+        ConvertBy::Cluster => Fix::run("", FixCommand::Ours(convert)),
+        ConvertBy::File(crds) => Fix::run("", FixCommand::Ours(format!("{convert} --crds {}", path_word(&crds)))),
+        ConvertBy::LaterCluster => Fix::run(format!("with a cluster that serves {version}"), FixCommand::Ours(convert)),
+    }
+}
+
+/// A path that is taken neither for a flag nor for shell code.
+fn path_word(file: &str) -> String {
+    shell_word(&if file.starts_with('-') { format!("./{file}") } else { file.to_owned() })
 }

@@ -25,8 +25,9 @@ mod version_in_use;
 
 use std::collections::BTreeMap;
 
-use super::{Code, Evidence, Facts, Finding, Gap, Judge};
+use super::{Code, Evidence, Facts, Finding, Fix, Gap, Judge, Repair};
 use crate::api::Report;
+use crate::model::Obstacle;
 
 fn judge_of(code: Code) -> Judge {
     match code {
@@ -112,6 +113,14 @@ impl Checked {
             self.findings
                 .retain(|other| other.resource != loss.resource || other.evidence != Evidence::ConversionUntried);
             self.findings.insert(0, complete(loss, &self.facts));
+        }
+    }
+
+    /// For references that are left after their repair. The same command again would get no further.
+    pub fn add_failed_repair(&mut self, cause: &Obstacle) {
+        for finding in self.findings.iter_mut().filter(|it| it.repair.as_ref().is_some_and(Repair::repoints)) {
+            (finding.fix, finding.repair) = (Fix::by_hand(&cause.message), None);
+            finding.evidence = Evidence::RepairFailed;
         }
     }
 }

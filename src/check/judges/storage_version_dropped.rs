@@ -15,8 +15,8 @@ fn find(crd: &CrdFacts, _: &Facts) -> Option<Finding> {
         StorageFix::Move(step) if crd.drops(storage) => {
             let is_rollback = crd.now.old_stored_versions().any(|version| version == next) || is_older(next, storage);
             let message = format!(
-                "the release lacks the live storage version {storage} ({}), so it will be refused until the objects are moved to {}",
-                if is_rollback { "a rollback" } else { "a release in between was skipped" },
+                "the release lacks the live storage version {storage}{}, so it will be refused until the objects are moved to {}",
+                if is_rollback { " (a rollback)" } else { "" },
                 step.to
             );
             let repair = Repair::migrate([storage.clone()], Some(Edit::MoveStorage(step.clone())));

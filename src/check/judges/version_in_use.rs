@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use crate::api::PRODUCT;
 use crate::check::{Code, CrdFacts, Facts, Finding, Fix, Judge, JudgeRule, Severity};
+use crate::model::crd::record::LATELY;
 use crate::model::server::watches::Watches;
 use crate::model::text::list;
 
@@ -13,8 +14,6 @@ pub const JUDGE: Judge =
     Judge::new(Code::VersionInUse, "whether clients use a version that goes", JudgeRule::EachCrd(find))
         .warns_only()
         .needs_cluster();
-
-const LATELY: SignedDuration = SignedDuration::from_hours(24);
 
 fn find(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     let Some(now) = facts.server_time else { return Vec::new() };
@@ -54,7 +53,9 @@ fn clients(watches: Watches, suspects: &BTreeSet<String>, writers: &BTreeSet<Str
 /// A migration relabels `managedFields`, so the writers from before it are read from our record on the CRD.
 fn recent_writers(crd: &CrdFacts, version: &str, now: Timestamp) -> BTreeSet<String> {
     let seen = crd.objects.metadata.iter().filter_map(|metadata| metadata.writes.get(version)).flat_map(Clone::clone);
-    let writes = seen.chain(crd.now.recorded_writers(version));
+    let recorded = crd.now.writers();
+    let writes =
+        seen.filter(|(manager, time)| !recorded.accounts_for(manager, *time)).chain(crd.now.recorded_writers(version));
     let recent = writes.filter(|(manager, time)| manager != PRODUCT && now.duration_since(*time) < LATELY);
     recent.map(|(manager, _)| manager).collect()
 }

@@ -61,7 +61,12 @@ impl Request {
 
     /// A POST or a PUT.
     pub fn send_whole(self, method: Method, body: &serde_json::Value) -> Self {
-        Self { method, body: Some(("application/json", body.to_string().into())), ..self }
+        self.send_json_bytes(method, body.to_string().into())
+    }
+
+    /// The same, for JSON whose very bytes matter.
+    pub fn send_json_bytes(self, method: Method, body: Bytes) -> Self {
+        Self { method, body: Some(("application/json", body)), ..self }
     }
 
     pub fn delete(self) -> Self {

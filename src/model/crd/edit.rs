@@ -1,6 +1,6 @@
 //! The few changes that we ever make to a CRD's spec, each the smallest that works.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -57,7 +57,7 @@ impl EditRecord {
             Edit::MoveBack(_) => self.moved = None,
             Edit::RestoreVersion(entry) => self.rescued.extend(entry["name"].as_str().map(str::to_owned)),
             Edit::RemoveVersions(names) => self.rescued.retain(|name| !names.contains(name)),
-            Edit::AddVersion(_) | Edit::RemoveWebhook => {}
+            Edit::AddVersion(_) | Edit::RemoveWebhook | Edit::StartPruning(_) => {}
         }
     }
 }
@@ -72,6 +72,8 @@ pub enum Edit {
     RestoreVersion(Value),
     RemoveVersions(BTreeSet<String>),
     RemoveWebhook,
+    /// Turns `preserveUnknownFields` off, and gives these versions these schemas.
+    StartPruning(BTreeMap<String, Value>),
 }
 
 /// A version that keeps whatever is stored at it.
@@ -121,6 +123,18 @@ impl Edit {
             }
             Self::RemoveWebhook => {
                 vec![json!({"op": "replace", "path": "/spec/conversion", "value": {"strategy": "None"}})]
+            }
+            Self::StartPruning(schemas) => {
+                let known = schemas.iter().filter_map(|(name, schema)| Some((at(name)?, name, schema)));
+                let replace = |(index, name, schema): (usize, &String, &Value)| {
+                    let path = format!("/spec/versions/{index}");
+                    [
+                        json!({"op": "test", "path": format!("{path}/name"), "value": name}),
+                        json!({"op": "add", "path": format!("{path}/schema"), "value": {"openAPIV3Schema": schema}}),
+                    ]
+                };
+                let switch = json!({"op": "add", "path": "/spec/preserveUnknownFields", "value": false});
+                known.flat_map(replace).chain([switch]).collect()
             }
         }
     }

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::trim::{ListWriter, UnverifiedTrim};
@@ -19,6 +19,8 @@ const MOST_VERSIONS: usize = 8;
 const MOST_MANAGERS: usize = 10;
 /// The API server's own limit on the name of a field manager.
 const LONGEST_MANAGER: usize = 128;
+/// For this long after a write, its client is taken to use that version still.
+pub const LATELY: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -57,7 +59,7 @@ struct LastPass {
     after_failure: Option<String>,
 }
 
-/// When each field manager last wrote each old version. Only the latest few are kept.
+/// When each field manager last wrote each version, as passes found it before they relabelled anything. Only the latest few are kept.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Writers(BTreeMap<String, BTreeMap<String, Timestamp>>);
 
@@ -72,6 +74,12 @@ impl Writers {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Whether a pass has seen an entry of `managedFields` with this time. Relabelling keeps the time, so the version that
+    /// such an entry names now may be our doing, and only the recorded one is the client's.
+    pub fn accounts_for(&self, manager: &str, time: Timestamp) -> bool {
+        self.0.values().any(|managers| managers.get(manager).is_some_and(|latest| time <= *latest))
     }
 
     fn iter(&self) -> impl Iterator<Item = (&str, &str, Timestamp)> {
@@ -132,7 +140,8 @@ pub fn updated_conditions(crd: &Crd, shown: PassResult, writers: &Writers, now: 
     let earlier = CrdRecord::of(crd);
     let mut record = CrdRecord { writers: Writers::default(), ..earlier.clone() };
     for (version, manager, time) in earlier.writers.iter().chain(writers.iter()) {
-        if crd.version(version).is_some() {
+        // A recent write of a version that is gone still explains the entry that we relabelled.
+        if crd.version(version).is_some() || now.duration_since(time) < LATELY {
             record.writers.add(version, manager, time);
         }
     }
@@ -160,6 +169,10 @@ pub fn with_pass_requested(crd: &Crd, now: Timestamp) -> Option<Vec<Condition>> 
 impl Crd {
     pub fn is_pass_requested(&self) -> bool {
         CrdRecord::of(self).pass_requested == Some(self.generation)
+    }
+
+    pub fn writers(&self) -> Writers {
+        CrdRecord::of(self).writers
     }
 
     /// The field managers that wrote this version before a migration relabelled their entries, the latest first.
@@ -296,12 +309,26 @@ mod tests {
     }
 
     #[test]
-    fn writers_add_up_over_passes_and_go_with_their_version() {
+    fn writers_add_up_over_passes_and_those_of_a_version_that_is_gone_last_a_day() {
         let first = after(&crd(), PassResult::Nothing, &[("helm", 5), ("operator", 7)]);
         let second = after(&first, PassResult::OwnersChecked, &[("helm", 9), ("operator", 1)]);
         assert_eq!(second.recorded_writers("v1"), [("helm".to_owned(), at(9)), ("operator".to_owned(), at(7))]);
         assert_eq!(updated_conditions(&second, PassResult::OwnersChecked, &Writers::default(), at(999)), None);
-        assert_eq!(after(&with_versions(second, &["v2"]), PassResult::Nothing, &[]).recorded_writers("v1"), []);
+
+        let (dropped, nobody) = (with_versions(second, &["v2"]), Writers::default());
+        assert_eq!(updated_conditions(&dropped, PassResult::Nothing, &nobody, at(999)), None);
+        let conditions = updated_conditions(&dropped, PassResult::Nothing, &nobody, at(9) + LATELY).unwrap();
+        assert_eq!(Crd { conditions, ..dropped }.recorded_writers("v1"), []);
+    }
+
+    #[test]
+    fn only_an_entry_that_a_pass_has_seen_is_accounted_for() {
+        let writers = after(&crd(), PassResult::AllRewritten, &[("helm", 5)]).writers();
+        for (manager, second, expected) in
+            [("helm", 4, true), ("helm", 5, true), ("helm", 6, false), ("flux", 4, false)]
+        {
+            assert_eq!(writers.accounts_for(manager, at(second)), expected, "{manager} at {second}");
+        }
     }
 
     #[test]

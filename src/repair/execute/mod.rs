@@ -1,5 +1,6 @@
 //! Takes steps, one file a kind. Each reads what it changes afresh, so that it can be taken again after a kill.
 
+mod controller_revision;
 pub mod edit;
 mod helm;
 mod owner_references;

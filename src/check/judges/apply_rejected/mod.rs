@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::check::{
     ApplyFacts, CheckOptions, Code, CrdFacts, Facts, Finding, Fix, FixCommand, Judge, JudgeRule, NewCrd, Refusal,
+    Repair, UnknownFields,
 };
 use crate::model::text::shell_word;
 use crate::model::{Method, ReleaseOwner};
@@ -46,7 +47,13 @@ fn update(crd: &CrdFacts, options: &CheckOptions) -> Vec<Finding> {
         crd.deciding_method(options).filter(|method| crd.applies.iter().any(|apply| apply.method == *method));
     let refused = |(refusal, methods): (&Refusal, Vec<Method>)| {
         let is_deciding = deciding.map_or(is_common(&methods) || none_works, |method| methods.contains(&method));
-        refusal::finding(crd.name(), crd.origin.as_ref(), &methods, refusal, is_deciding)
+        let finding = refusal::finding(crd.name(), crd.origin.as_ref(), &methods, refusal, is_deciding);
+        match (refusal, &crd.unknown_fields) {
+            (Refusal::PruningOff, UnknownFields::Pruned(edit)) => {
+                Finding { fix: Fix::prepare(), ..finding.with_repair(Repair::Edit(edit.clone())) }
+            }
+            _ => finding,
+        }
     };
     refusals.into_iter().map(refused).chain(untried(crd, deciding)).collect()
 }

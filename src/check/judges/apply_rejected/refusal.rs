@@ -56,6 +56,7 @@ fn message(methods: &[Method], refusal: &Refusal) -> String {
         Refusal::LeftoverWebhook => {
             "the old spec.conversion.webhook block stays behind (\"webhookClientConfig: Forbidden\")".to_owned()
         }
+        Refusal::PruningOff => "spec.preserveUnknownFields would be true, where it must be false".to_owned(),
         Refusal::LeftoverSchema { .. } => {
             "the old top-level spec.validation stays beside the per-version schemas".to_owned()
         }
@@ -87,6 +88,7 @@ fn advice(origin: Option<&Origin>, refusal: &Refusal) -> String {
             "install it with kubectl apply --server-side, or in Argo CD with the sync option ServerSideApply=true"
                 .to_owned()
         }
+        Refusal::PruningOff => format!("set spec.preserveUnknownFields to false in the CRD{place}, then check again"),
         Refusal::TooLarge => format!("make the CRD{place} smaller. Its descriptions are most of it, and can go"),
         Refusal::OldApiVersion => "take a release whose CRDs are apiextensions.k8s.io/v1".to_owned(),
         Refusal::UnknownFields { .. } => format!("correct or remove those fields of the CRD{place}"),

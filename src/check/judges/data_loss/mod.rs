@@ -3,8 +3,8 @@ mod webhook;
 
 pub use self::webhook::lost_in_conversion;
 use crate::check::{
-    Code, CrdFacts, Evidence, Facts, Finding, Fix, FixCommand, Judge, JudgeRule, Loss, Observation, PruneTime, Pruning,
-    Severity,
+    Code, CrdFacts, Evidence, Facts, Finding, Fix, FixCommand, Gap, Judge, JudgeRule, Loss, Observation, PruneTime,
+    Pruning, Severity, UnknownFields,
 };
 use crate::model::MOST_PATHS;
 use crate::model::text::{list, shell_word};
@@ -33,6 +33,11 @@ fn find(crd: &CrdFacts, facts: &Facts) -> Vec<Finding> {
     findings.extend(unseen::findings(crd, &prunings, facts));
     findings.extend(crd.objects.prunings.iter().filter_map(|pruning| unseen::schema_cut(crd, pruning)));
     findings.extend(webhook::findings(crd, migrates));
+    if crd.unknown_fields == UnknownFields::StayPreserved
+        && facts.options.for_origin(crd.origin.as_ref()).method.is_none()
+    {
+        findings.push(JUDGE.unchecked(crd.name(), &Gap::PruningStaysOff));
+    }
     findings
 }
 
@@ -63,6 +68,9 @@ fn seen(crd: &CrdFacts, prunings: &[&Pruning], is_saved: bool) -> Vec<Finding> {
     let preferred = fullest.and_then(|pruning| Some((pruning.preferred.as_deref()?, &pruning.version)));
     let finding = |severity, loss: Loss, fix, evidence| {
         let message = match preferred {
+            None if matches!(crd.unknown_fields, UnknownFields::Pruned(_)) => {
+                format!("once preserveUnknownFields is off, {}", effect(&loss))
+            }
             None => effect(&loss),
             Some((name, _)) => format!(
                 "{}. At any write through {name}, even `kubectl annotate`, {}",
