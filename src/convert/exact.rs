@@ -174,7 +174,7 @@ impl ExactConversion<'_> {
             fields.remove("status");
         }
         schema.prune(&mut value);
-        drop_nulls(&mut value, schema);
+        schema.drop_nulls(&mut value);
         value
     }
 
@@ -193,18 +193,6 @@ impl ExactConversion<'_> {
 fn other_defaults(meant: &Value, without_defaults: Option<&Value>, means: &Value) -> Vec<String> {
     let differing = leaves(meant).into_iter().filter(|leaf| leaf.differs_in(means));
     differing.filter(|leaf| !without_defaults.is_some_and(|plain| leaf.is_in(plain))).map(|leaf| leaf.path).collect()
-}
-
-pub(super) fn drop_nulls(value: &mut Value, schema: &Schema) {
-    match value {
-        Value::Object(fields) => fields.retain(|key, field| {
-            let Some(schema) = schema.field(key) else { return true };
-            drop_nulls(field, schema);
-            !(field.is_null() && schema.would_default(field))
-        }),
-        Value::Array(items) => items.iter_mut().for_each(|item| drop_nulls(item, schema.item())),
-        _ => {}
-    }
 }
 
 fn refuse(mismatch: fn(BTreeSet<String>) -> Mismatch, paths: impl IntoIterator<Item = String>) -> Result<(), Mismatch> {

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::crds::KnownCrd;
-use super::exact::drop_nulls;
 use super::object::VersionChange;
 use super::outcome::{Problem, Remark};
 use crate::model::validate::{BrokenRule, Validator};
@@ -33,7 +32,7 @@ impl Validators {
         };
         // The API server removes both before it validates.
         let mut object = object.clone();
-        drop_nulls(&mut object, known.definition.schema(version));
+        known.definition.schema(version).drop_nulls(&mut object);
         if let Some(fields) = object.as_object_mut().filter(|_| crd.version(version).is_some_and(|it| it.has_status)) {
             fields.remove("status");
         }
@@ -77,6 +76,7 @@ mod tests {
                 path: path.to_owned(),
                 rule: rule.to_owned(),
                 ratcheting: Ratcheting::Never,
+                is_cel: false,
             };
             words.split(' ').filter_map(|word| word.split_once(':')).map(rule).collect()
         };

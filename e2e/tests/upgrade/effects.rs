@@ -161,6 +161,19 @@ fn an_empty_field_that_goes_is_no_loss_but_must_leave_its_manifest() {
 }
 
 #[test]
+fn a_key_of_a_map_is_lost_when_its_null_is_not_allowed_any_more() {
+    let map = |nullable| json!({"type": "object", "additionalProperties": {"type": "string", "nullable": nullable}});
+    let widgets = Fixture::install_with(Plane::shared(), |crd| crd.field(OLD, "taints", map(true)));
+    widgets.create_with(1, |_| json!({"taints": {"gpu": null}}));
+    let release = Release::of(&widgets, |crd| crd.field(OLD, "taints", map(false)));
+
+    release.check("").blocked_by(&["DataLoss"]).says("spec.taints.gpu");
+
+    release.install().success();
+    wait_until("the key to go", || widgets.get(OLD, 0)["spec"]["taints"] == json!({}));
+}
+
+#[test]
 fn whatever_only_the_releases_crd_allows_is_missing() {
     let widgets = Fixture::install_with(Plane::shared(), |crd| {
         crd.without_status(OLD).field(OLD, "size", json!({"type": "integer", "maximum": 5}))

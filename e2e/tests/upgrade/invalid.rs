@@ -15,7 +15,7 @@ fn stored_objects_that_break_a_new_rule_are_named() {
     let ratchets = widgets.plane.minor_version() >= 30;
 
     let findings = release.check("").has(
-        if ratchets { "warning" } else { "blocker" },
+        if widgets.plane.minor_version() >= 33 { "warning" } else { "blocker" },
         "ObjectsInvalid",
         &["self.size >= 2", "OLM"],
     );

@@ -52,6 +52,7 @@ struct RuleCheck {
     server: ServerVersion,
     /// Whether the live CRD serves the version already, so that its clients meet the change unawares.
     is_known_version: bool,
+    has_status: bool,
     invalid: RuleViolations,
 }
 
@@ -124,6 +125,7 @@ impl ObjectChecks {
                     is_installed,
                     server,
                     is_known_version: through == version,
+                    has_status: next.version(version).is_some_and(|version| version.has_status),
                     invalid: RuleViolations::default(),
                 });
             }
@@ -181,7 +183,7 @@ impl PruningCheck {
     fn visit(&mut self, object: &Object) {
         let Narrowing { from, to, .. } = &self.narrowing;
         let value = self.narrowing.at_stake(&object.value);
-        let stored = to.stored(&value);
+        let stored = self.narrowing.outcome(&value);
         let view = ObjectView { value: &value, schema: from };
         let found = loss::compare(view, &stored, Transform::Pruning);
         let shown = |at: &str| if self.hides_values { from.without_user_keys(at) } else { at.to_owned() };
@@ -248,7 +250,8 @@ impl RuleCheck {
         if broken.iter().any(|rule| rule.refuses_every_write(self.server)) {
             return self.note(object, Consequence::WritesRefused, broken);
         }
-        let (on_status, others) = broken.into_iter().partition(BrokenRule::refuses_status_writes);
+        let (on_status, others) =
+            broken.into_iter().partition(|rule| rule.refuses_status_writes(self.has_status, self.server));
         self.note(object, Consequence::StatusWritesRefused, on_status);
         self.note(object, Consequence::Ratcheted, others);
     }

@@ -120,7 +120,7 @@ fn mend(crd: &CrdFacts, rules: &BTreeSet<BrokenRule>) -> String {
 
 fn mend_status(crd: &CrdFacts, rules: &BTreeSet<BrokenRule>) -> String {
     match unsettable(crd, rules) {
-        None => "mend their status before you install the release, with `kubectl edit --subresource=status`".to_owned(),
+        None => "edit those objects so that they pass, before you install the release. For status, kubectl needs --subresource=status".to_owned(),
         Some(paths) => format!("ask for a release that gives {paths} a default. The installed schema prunes it"),
     }
 }

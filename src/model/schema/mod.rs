@@ -231,7 +231,9 @@ impl Schema {
                 }
             }
             let loses_others = match (self.other_fields(), other.other_fields()) {
-                (Some(ours), Some(theirs)) => !ours.paths_missing_in(theirs).is_empty(),
+                (Some(ours), Some(theirs)) => {
+                    (ours.nullable && theirs.refuses_null()) || !ours.paths_missing_in(theirs).is_empty()
+                }
                 (ours, _) => ours.is_some(),
             };
             if loses_others {
@@ -283,6 +285,24 @@ impl Schema {
             Value::Array(items) => items.iter_mut().for_each(|item| self.item().prune(item)),
             _ => {}
         }
+    }
+
+    /// Removes the fields that are null and may not be, as the server does when it decodes an object.
+    pub fn drop_nulls(&self, value: &mut Value) {
+        match (value, &self.items) {
+            (Value::Object(fields), _) => fields.retain(|key, field| {
+                let Some(schema) = self.declared(key).filter(|_| !self.is_built_in(key)) else { return true };
+                schema.drop_nulls(field);
+                !(field.is_null() && schema.refuses_null())
+            }),
+            (Value::Array(items), Some(schema)) => items.iter_mut().for_each(|item| schema.drop_nulls(item)),
+            _ => {}
+        }
+    }
+
+    /// Only `additionalProperties: true` has no type and does not preserve fields either.
+    fn refuses_null(&self) -> bool {
+        !self.nullable && (self.kind.is_some() || self.int_or_string || self.preserves_unknown)
     }
 
     /// Fills in defaults, as the API server does on a write.

@@ -26,6 +26,11 @@ impl ServerVersion {
         self.is_at_least(30) != Some(false)
     }
 
+    /// Whether it does that for a write to the status subresource too.
+    pub fn ratchets_status(self) -> bool {
+        self.is_at_least(33) != Some(false)
+    }
+
     /// Whether it still tracks the field owners of an object that has duplicate keys in a list.
     pub fn tracks_duplicates(self) -> bool {
         self.is_at_least(30) != Some(false)

@@ -50,7 +50,8 @@ impl Effects {
                 }
                 items.iter().for_each(|item| self.add(old.item(), new.item(), item));
             }
-            Value::Null if old.nullable && !new.nullable && new.default.is_none() => {
+            // In a map, the key would be lost.
+            Value::Null if old.nullable && !new.nullable && new.default.is_none() && !new.path.ends_with('*') => {
                 return self.dropped.push(note(new, "not nullable".to_owned()));
             }
             _ => return,

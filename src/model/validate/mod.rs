@@ -24,6 +24,7 @@ pub use self::effects::Effects;
 pub use self::format::is_dns_label;
 pub use self::sample::sample;
 use self::walk::CompiledRules;
+use super::path;
 use super::schema::Schema;
 use super::server::ServerVersion;
 
@@ -35,6 +36,7 @@ pub struct BrokenRule {
     /// Such as `required`, `minimum: 2` or `self.size >= 2`.
     pub rule: String,
     pub ratcheting: Ratcheting,
+    pub is_cel: bool,
 }
 
 /// Whether the server overlooks a broken rule when an edit leaves the offending value alone.
@@ -49,7 +51,7 @@ pub enum Ratcheting {
 
 impl BrokenRule {
     fn new(path: &str, rule: &str, ratcheting: Ratcheting) -> Self {
-        Self { path: path.to_owned(), rule: rule.to_owned(), ratcheting }
+        Self { path: path.to_owned(), rule: rule.to_owned(), ratcheting, is_cel: false }
     }
 
     /// What an edit must leave as it is for the server to overlook the rule. A list is compared as a whole.
@@ -59,9 +61,11 @@ impl BrokenRule {
         owner.split("[]").next().unwrap_or(owner)
     }
 
-    /// Whether every write of `status` has to mend it, since the rule is on `status` as a whole.
-    pub fn refuses_status_writes(&self) -> bool {
-        self.ratcheting == Ratcheting::Applies && self.scope() == "status"
+    /// Whether every change of `status` has to mend it. A write to that subresource meets the rules within `status`,
+    /// and the CEL rules of the whole object.
+    pub fn refuses_status_writes(&self, has_subresource: bool, server: ServerVersion) -> bool {
+        let is_met = has_subresource && (self.is_cel || path::is_within(&self.path, "status"));
+        self.ratcheting == Ratcheting::Applies && (self.scope() == "status" || (is_met && !server.ratchets_status()))
     }
 
     /// Whether even an edit of another field is refused.
@@ -171,7 +175,7 @@ impl Validator {
         };
         let mut object = schema.stored(object);
         if write == WriteKind::Update {
-            types::drop_nulls(schema, &mut object);
+            schema.drop_nulls(&mut object);
         }
         walk::validate(schema, &mut self.compiled, &object, write, self.server)
     }

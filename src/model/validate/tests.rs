@@ -158,6 +158,22 @@ fn says_where_ratcheting_lets_an_edit_through() {
 }
 
 #[test]
+fn before_kubernetes_1_33_a_write_of_status_is_not_ratcheted() {
+    let small = json!({"type": "integer", "maximum": 1});
+    let schema = fields(
+        json!({"spec": ruled(fields(json!({"a": small})), "self.a < 2"), "status": fields(json!({"a": small}))}),
+    );
+    let broken = Validator::new(&schema).check(&json!({"spec": {"a": 2}, "status": {"a": 2}})).broken;
+    for (has_subresource, minor, expected) in
+        [(true, 32, "spec (self.a < 2); status.a (maximum: 1)"), (true, 33, ""), (false, 32, "")]
+    {
+        let refusing =
+            broken.iter().filter(|rule| rule.refuses_status_writes(has_subresource, ServerVersion::Minor(minor)));
+        assert_eq!(shown(&Vec::from_iter(refusing.cloned())), expected);
+    }
+}
+
+#[test]
 fn a_numeric_format_counts_from_kubernetes_1_36() {
     let (int32, float) = (json!({"type": "integer", "format": "int32"}), json!({"type": "number", "format": "float"}));
     let unsigned = json!({"type": "integer", "format": "int32", "maximum": u32::MAX});

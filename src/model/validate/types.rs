@@ -36,19 +36,6 @@ pub fn list_rule(schema: &Schema) -> Option<String> {
     }
 }
 
-/// Removes the fields that are null and may not be, as the server does when it decodes an object.
-pub fn drop_nulls(schema: &Schema, value: &mut Value) {
-    match (value, &schema.items) {
-        (Value::Object(fields), _) => fields.retain(|key, field| {
-            let Some(schema) = schema.declared(key) else { return true };
-            drop_nulls(schema, field);
-            schema.nullable || !field.is_null()
-        }),
-        (Value::Array(items), Some(schema)) => items.iter_mut().for_each(|item| drop_nulls(schema, item)),
-        _ => {}
-    }
-}
-
 /// The server takes `2.0` for an integer, as far as a float holds integers exactly.
 pub fn as_integer(value: &Value) -> Option<i64> {
     const EXACT: f64 = (1_u64 << 53) as f64;

@@ -144,6 +144,7 @@ impl RuleWalk<'_> {
         }
         for (rule, result) in cel::evaluate(&rules.cel, node, value, self.write) {
             let ratcheting = || if rule.is_transition() { Ratcheting::Never } else { place.ratcheting() };
+            let broken = |rule: &str, ratcheting| BrokenRule { is_cel: true, ..broken(rule, ratcheting) };
             match result {
                 RuleResult::Holds => {}
                 RuleResult::Broken => _ = self.broken.insert(broken(&rule.shown(), ratcheting())),
