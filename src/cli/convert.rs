@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::{self, IsTerminal};
-use std::mem;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -60,38 +59,21 @@ pub async fn run(global: &Global, args: ConvertArgs) -> Result<Exit, Error> {
     let selection = Selection { to: args.to, kinds: args.kinds };
     refuse_typos(&selection, &crds)?;
     let (webhooks, accepted) = (Webhooks::new(cluster), args.loss.accepted());
-    let mut kustomizations = Kustomizations::read(&files, &TargetVersions::new(&crds, &selection));
-    let mut stale = mem::take(&mut kustomizations.stale);
-    let mode = match (stale.is_empty(), args.dry_run) {
-        (false, _) => Mode::Discard,
-        (true, true) => Mode::Diff,
-        (true, false) => Mode::Write,
-    };
+    let kustomizations = Kustomizations::read(&files, &TargetVersions::new(&crds, &selection));
     if !args.dry_run {
         convert::remove_leftovers(&files);
     }
-    let converter =
-        Converter { crds, selection, webhooks, accepted, kustomizations, validators: RefCell::default(), mode };
+    let converter = Converter { crds, selection, webhooks, accepted, kustomizations, validators: RefCell::default() };
 
     let mut outcomes = Vec::new();
-    // Each file is told as it is done, so that an interrupted run has said what it changed.
-    let mut tell = |outcome: FileOutcome| {
+    let tell = |outcome: FileOutcome| {
         let told = if global.output == OutputFormat::Json { Ok(()) } else { print_file(&outcome) };
         outcomes.push(outcome);
         told
     };
-    for file in &files {
-        let mut outcome = converter.convert(file).await;
-        outcome.problems.extend(stale.remove(file).into_iter().flatten());
-        tell(outcome)?;
-    }
-    for (file, problems) in stale {
-        tell(FileOutcome { file: file.to_string_lossy().into_owned(), problems, ..FileOutcome::default() })?;
-    }
+    let mode = converter.run(&files, args.dry_run, tell).await?;
     if mode == Mode::Discard && global.output != OutputFormat::Json {
-        output::note(
-            "No file is changed while kustomize selects an old version. To move only other kinds, give --kind.",
-        );
+        output::note("No file is changed, since kustomize would lose a patch. To move only other kinds, give --kind.");
     }
     if global.output == OutputFormat::Json {
         output::json(&json!({"dryRun": args.dry_run, "files": outcomes.iter().map(to_json).collect::<Vec<_>>()}))?;

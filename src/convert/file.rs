@@ -1,7 +1,7 @@
 //! Converts one file: all of its objects, or none.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::crds::{self, KnownCrd, KnownCrds, Selection};
 use super::edit::ObjectText;
-use super::kustomize::Kustomizations;
+use super::kustomize::{Kustomizations, Role};
 use super::object::{Converted, VersionChange};
 use super::outcome::{ConvertedObject, FileOutcome, Located, Problem, Remark};
 use super::references::TargetVersions;
@@ -47,6 +47,49 @@ pub enum Mode {
     Discard,
 }
 
+impl Mode {
+    fn new(has_obstacles: bool, dry_run: bool) -> Self {
+        match (has_obstacles, dry_run) {
+            (true, _) => Self::Discard,
+            (false, true) => Self::Diff,
+            (false, false) => Self::Write,
+        }
+    }
+}
+
+/// A file's conversion, of which nothing is written yet.
+struct Draft {
+    outcome: FileOutcome,
+    rewrite: Option<Rewrite>,
+}
+
+struct Rewrite {
+    bytes: Vec<u8>,
+    encoding: &'static Encoding,
+    text: String,
+    edited: String,
+    /// These are true only of a file that changes.
+    remarks: Vec<Located<Remark>>,
+}
+
+impl Draft {
+    fn finish(self, path: &Path, mode: Mode) -> FileOutcome {
+        let Self { mut outcome, rewrite } = self;
+        let Some(Rewrite { bytes, encoding, text, edited, remarks }) = rewrite.filter(|_| mode != Mode::Discard) else {
+            outcome.changes.clear();
+            return outcome;
+        };
+        outcome.remarks.extend(remarks);
+        if mode == Mode::Diff {
+            outcome.diff = Some(diff::unified(path, &text, &edited));
+        } else if let Err(error) = disk::replace(path, &bytes, &encode(&edited, encoding)) {
+            outcome.changes.clear();
+            outcome.problems.push(of_file(Problem::Unwritable(error.to_string())));
+        }
+        outcome
+    }
+}
+
 pub struct Converter {
     pub crds: KnownCrds,
     pub selection: Selection,
@@ -54,39 +97,52 @@ pub struct Converter {
     pub accepted: AcceptedLoss,
     pub kustomizations: Kustomizations,
     pub validators: RefCell<Validators>,
-    pub mode: Mode,
 }
 
 impl Converter {
-    pub async fn convert(&self, path: &Path) -> FileOutcome {
-        let mut outcome = FileOutcome { file: path.to_string_lossy().into_owned(), ..FileOutcome::default() };
-        if let Err(problem) = self.rewrite(path, &mut outcome).await {
-            outcome.changes.clear();
-            outcome.problems.push(problem);
+    /// Each file is told as it is done, so that an interrupted run has said what it changed.
+    pub async fn run<E>(
+        &self,
+        files: &[PathBuf],
+        dry_run: bool,
+        mut tell: impl FnMut(FileOutcome) -> Result<(), E>,
+    ) -> Result<Mode, E> {
+        // Whether a base and its patches can all move must be known before the first file is written.
+        let (tied, mut drafts) = (self.kustomizations.tied_files(), HashMap::new());
+        for file in files.iter().map(PathBuf::as_path).filter(|file| tied.contains(file)) {
+            drafts.insert(file, self.draft(file).await);
         }
-        outcome
+        let mut obstacles = self.kustomizations.obstacles(|file| drafts.get(file).map(|draft| draft.rewrite.is_some()));
+        let mode = Mode::new(!obstacles.is_empty(), dry_run);
+        for file in files {
+            let draft = match drafts.remove(file.as_path()) {
+                Some(draft) => draft,
+                None => self.draft(file).await,
+            };
+            let mut outcome = draft.finish(file, mode);
+            outcome.problems.extend(obstacles.remove(file).into_iter().flatten());
+            tell(outcome)?;
+        }
+        for (file, problems) in obstacles {
+            tell(FileOutcome { file: file.to_string_lossy().into_owned(), problems, ..FileOutcome::default() })?;
+        }
+        Ok(mode)
     }
 
-    async fn rewrite(&self, path: &Path, outcome: &mut FileOutcome) -> Result<(), Located<Problem>> {
-        let bytes = release::read_file(path).map_err(unreadable)?;
-        let (encoding, text) = release::decode(&bytes, &outcome.file).map_err(unreadable)?;
-        let Some(edited) = self.edit(&text, self.kustomizations.is_patch(path), outcome).await? else { return Ok(()) };
-        match self.mode {
-            Mode::Write => disk::replace(path, &bytes, &encode(&edited, encoding))
-                .map_err(|error| of_file(Problem::Unwritable(error.to_string())))?,
-            Mode::Diff => outcome.diff = Some(diff::unified(path, &text, &edited)),
-            Mode::Discard => outcome.changes.clear(),
-        }
-        Ok(())
+    async fn draft(&self, path: &Path) -> Draft {
+        let mut outcome = FileOutcome { file: path.to_string_lossy().into_owned(), ..FileOutcome::default() };
+        let rewrite = self.rewrite(path, &mut outcome).await.unwrap_or_else(|problem| {
+            outcome.problems.push(problem);
+            None
+        });
+        Draft { outcome, rewrite }
     }
 
     /// The file's new text, if it gets one.
-    async fn edit(
-        &self,
-        text: &str,
-        is_patch: bool,
-        outcome: &mut FileOutcome,
-    ) -> Result<Option<String>, Located<Problem>> {
+    async fn rewrite(&self, path: &Path, outcome: &mut FileOutcome) -> Result<Option<Rewrite>, Located<Problem>> {
+        let bytes = release::read_file(path).map_err(unreadable)?;
+        let (encoding, decoded) = release::decode(&bytes, &outcome.file).map_err(unreadable)?;
+        let text: &str = &decoded;
         let moving = TargetVersions::new(&self.crds, &self.selection);
         // A template can be valid YAML by chance. That does no harm unless it computes an apiVersion.
         let is_computed = |(document, _): &(Document, _)| document.api_version.contains("{{");
@@ -100,7 +156,8 @@ impl Converter {
         };
         let (mut replacements, mut expected, mut remarks) = (Vec::new(), Vec::new(), Vec::new());
         for (mut document, range) in layout.objects {
-            match self.object(&document, text, range.clone(), is_patch, outcome).await {
+            let role = self.kustomizations.role(path, &document);
+            match self.object(&document, text, range.clone(), role, outcome).await {
                 Ok(None) => {}
                 Ok(Some((converted, object_text))) => {
                     replacements.push((range, object_text));
@@ -125,10 +182,8 @@ impl Converter {
         }
         let edited = splice(text, replacements).ok_or_else(|| of_file(Problem::NotEditable))?;
         read_back(&edited, &expected)?;
-        if self.mode != Mode::Discard {
-            outcome.remarks.extend(remarks);
-        }
-        Ok(Some(edited))
+        let text = text.to_owned();
+        Ok(Some(Rewrite { bytes, encoding, text, edited, remarks }))
     }
 
     /// A typed list moves with its items. It is told as a change only if nothing else in the file is.
@@ -163,7 +218,7 @@ impl Converter {
         document: &Document,
         text: &str,
         range: Range<usize>,
-        is_patch: bool,
+        role: Role,
         outcome: &mut FileOutcome,
     ) -> Result<Option<(Converted, String)>, Problem> {
         let Some((known, to)) = self.destination(document, outcome)? else { return Ok(None) };
@@ -173,8 +228,8 @@ impl Converter {
         let change = VersionChange { written: &written, known, from, to, accepted: &self.accepted };
         match change.convert(&self.webhooks).await {
             Ok(mut converted) => {
-                if !is_patch {
-                    converted.remarks.extend(self.validators.borrow_mut().judge(&change, &converted.value)?);
+                if role != Role::Patch {
+                    converted.remarks.extend(self.validators.borrow_mut().judge(&change, &converted.value, role)?);
                 }
                 let edited = object_text.edit_with_markers(&written, &converted.value, converted.dropped())?;
                 Ok(Some((converted, edited)))
@@ -225,7 +280,8 @@ fn record(document: &mut Document, converted: &Value) -> ConvertedObject {
     let from = document.group_version().1.to_owned();
     document.api_version = converted["apiVersion"].as_str().unwrap_or_default().to_owned();
     document.json = Some(release::PackedJson::of(converted));
-    let (kind, name, to) = (document.kind.clone(), document.name.clone(), document.group_version().1.to_owned());
+    let (kind, name, to) =
+        (document.kind.clone(), document.shown_name().to_owned(), document.group_version().1.to_owned());
     ConvertedObject { line: document.place.line, kind, name, from, to }
 }
 
@@ -252,7 +308,7 @@ fn encode(text: &str, encoding: &'static Encoding) -> Vec<u8> {
 }
 
 fn about<T>(document: &Document, what: T) -> Located<T> {
-    let subject = format!("{} {}", document.kind, document.name).trim_end().to_owned();
+    let subject = format!("{} {}", document.kind, document.shown_name()).trim_end().to_owned();
     Located { line: document.place.line, subject: Some(subject), what }
 }
 
@@ -287,11 +343,10 @@ mod tests {
             accepted: AcceptedLoss::default(),
             kustomizations: Kustomizations::default(),
             validators: RefCell::default(),
-            mode: Mode::Write,
         };
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, bytes).unwrap();
-        (converter.convert(file.path()).await, fs::read(&file).unwrap())
+        (converter.draft(file.path()).await.finish(file.path(), Mode::Write), fs::read(&file).unwrap())
     }
 
     #[tokio::test]

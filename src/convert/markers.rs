@@ -1,4 +1,5 @@
 //! Moves a marker with its value. A marker is a comment that tells a tool, such as Flux, to update the value before it.
+//! Renovate's may also stand on the line above its value.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -27,8 +28,10 @@ pub struct StrandedMarker(pub String);
 pub struct Markers(Vec<MovingMarker>);
 
 struct MovingMarker {
-    /// With the blanks before it.
-    comment: String,
+    /// The comment behind the value, with the blanks before it.
+    behind: Option<String>,
+    /// The comment above the value, with its line end.
+    above: Option<String>,
     old_path: String,
     new_pointer: String,
 }
@@ -39,31 +42,47 @@ impl Markers {
         if !MARKER.is_match(text) {
             return Ok(Self::default());
         }
-        let (ends, arrivals) = (line_ends(text), Arrivals::new(old, new));
+        let (lines, arrivals) = (scalar_lines(text), Arrivals::new(old, new));
         let (mut markers, mut cuts) = (Vec::new(), Vec::new());
         for leaf in leaves(old).into_iter().filter(|leaf| new.pointer(&leaf.pointer) != Some(leaf.value)) {
-            let Some(end) = ends.get(&leaf.pointer) else { continue };
-            let Some(marker) = MARKER.find(&text[end.clone()]).filter(|marker| marker.start() == 0) else { continue };
-            if dropped.iter().any(|at| path::is_within(&leaf.path, at)) {
+            let Some(line) = lines.get(&leaf.pointer) else { continue };
+            let behind = MARKER.find(&text[line.rest.clone()]).filter(|marker| marker.start() == 0);
+            let above = line.marker_above(text);
+            if (behind.is_none() && above.is_none()) || dropped.iter().any(|at| path::is_within(&leaf.path, at)) {
                 continue;
             }
-            let Some(new_pointer) = arrivals.destination(&leaf) else { return Err(StrandedMarker(leaf.path)) };
-            markers.push(MovingMarker { comment: marker.as_str().to_owned(), old_path: leaf.path, new_pointer });
-            cuts.push((end.clone(), String::new()));
+            // A marker above several values may be meant for any of them.
+            let new_pointer = arrivals.destination(&leaf).filter(|_| line.ends_with_value(text));
+            let Some(new_pointer) = new_pointer else { return Err(StrandedMarker(leaf.path)) };
+            cuts.extend(behind.map(|_| (line.rest.clone(), String::new())));
+            cuts.extend(above.map(|above| (line.start - above.len()..line.start, String::new())));
+            markers.push(MovingMarker {
+                behind: behind.map(|marker| marker.as_str().to_owned()),
+                above: above.map(|above| above.trim_start().to_owned()),
+                old_path: leaf.path,
+                new_pointer,
+            });
         }
         *text = splice(text, cuts).ok_or_else(|| StrandedMarker(String::new()))?;
         Ok(Self(markers))
     }
 
-    /// Puts each marker behind its value in the edited text, where that value must end its line.
+    /// Puts each marker behind or above its value in the edited text, where that value must end its line.
     pub fn put_back(self, text: String) -> Result<String, StrandedMarker> {
         if self.0.is_empty() {
             return Ok(text);
         }
-        let (mut ends, mut insertions) = (line_ends(&text), Vec::new());
-        for MovingMarker { comment, old_path, new_pointer } in self.0 {
-            let end = ends.remove(&new_pointer).filter(|end| text[end.clone()].trim().is_empty());
-            insertions.push((end.ok_or(StrandedMarker(old_path))?, comment));
+        let (mut lines, mut insertions) = (scalar_lines(&text), Vec::new());
+        for MovingMarker { behind, above, old_path, new_pointer } in self.0 {
+            let has_room = |line: &ScalarLine| match behind {
+                Some(_) => text[line.rest.clone()].trim().is_empty(),
+                None => line.ends_with_value(&text),
+            };
+            let ScalarLine { start, rest } =
+                lines.remove(&new_pointer).filter(has_room).ok_or(StrandedMarker(old_path))?;
+            let indent: String = text[start..].chars().take_while(|c| *c == ' ').collect();
+            insertions.extend(above.map(|comment| (start..start, indent + &comment)));
+            insertions.extend(behind.map(|comment| (rest, comment)));
         }
         splice(&text, insertions).ok_or_else(|| StrandedMarker(String::new()))
     }
@@ -104,8 +123,28 @@ enum Next {
     Item(usize),
 }
 
-/// By a scalar's JSON pointer, the rest of its line, after a comma if one follows.
-fn line_ends(text: &str) -> HashMap<String, Range<usize>> {
+/// Where a scalar stands in a text.
+struct ScalarLine {
+    /// Of the line that it begins on.
+    start: usize,
+    /// The rest of the line that it ends on, after a comma if one follows.
+    rest: Range<usize>,
+}
+
+impl ScalarLine {
+    /// The whole line above, if it is a comment for Renovate.
+    fn marker_above<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let above = text[..self.start].split_inclusive('\n').next_back()?;
+        above.trim_start().strip_prefix('#')?.trim_start().starts_with("renovate:").then_some(above)
+    }
+
+    fn ends_with_value(&self, text: &str) -> bool {
+        text[self.rest.clone()].trim_start().chars().next().is_none_or(|next| next == '#')
+    }
+}
+
+/// By each scalar's JSON pointer.
+fn scalar_lines(text: &str) -> HashMap<String, ScalarLine> {
     let breaks: Vec<usize> = text.match_indices(['\r', '\n']).map(|(at, _)| at).collect();
     let (mut found, mut open) = (HashMap::new(), Vec::<(String, Next)>::new());
     for (event, span) in release::events(text).map_while(Result::ok) {
@@ -138,7 +177,9 @@ fn line_ends(text: &str) -> HashMap<String, Range<usize>> {
                 let start = span.end.byte_offset().unwrap_or_default();
                 let start = start + usize::from(text.as_bytes().get(start) == Some(&b','));
                 let end = breaks.get(breaks.partition_point(|at| *at < start)).copied().unwrap_or(text.len());
-                found.insert(pointer, start..end);
+                let earlier = breaks.partition_point(|at| *at < span.start.byte_offset().unwrap_or_default());
+                let line_start = breaks[..earlier].last().map_or(0, |at| at + 1);
+                found.insert(pointer, ScalarLine { start: line_start, rest: start..end });
             }
         }
     }
@@ -167,6 +208,8 @@ mod tests {
             ("webTag: 1 @w\ndbTag: 1 @d\n", "db:\n  tag: 1\nweb:\n  tag: 1\n", "db:\n  tag: 1 @d\nweb:\n  tag: 1 @w\n"),
             ("l:\n- a: 1\n- a: 1 @a\n", "l:\n- b: 1\n- b: 1\n", "l:\n- b: 1\n- b: 1 @a\n"),
             ("l:\n- x @x\n- z @z\n", "l:\n- z\n- x\n", "l:\n- z @z\n- x @x\n"),
+            ("# renovate: r\r\nt: v1 @a\r\n", "i:\r\n  t: v1\r\n", "i:\r\n  # renovate: r\r\n  t: v1 @a\r\n"),
+            ("# renovate: r\nt: v1 # why\n", "tag: v1 # why\n", "# renovate: r\ntag: v1 # why\n"),
             ("gone: 1 @a\n", "b: 1\n", "b: 1\n"),
         ] {
             assert_eq!(follow(before, edited).as_deref(), Ok(expected), "{before}");

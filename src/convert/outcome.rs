@@ -22,7 +22,7 @@ pub struct ConvertedObject {
     pub to: String,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Located<T> {
     pub line: Option<u64>,
     /// A kind, and the object's name if it is known.
@@ -66,6 +66,10 @@ pub enum Problem {
     FieldSpec { from: String, to: String },
     #[error("is named by an inline patch, which cannot be converted. Move it to {to} by hand")]
     InlinePatch { to: String },
+    #[error("must move together with {0}, since kustomize patches one with the other. Name that file too")]
+    TiedToUnnamed(String),
+    #[error("must move together with {0}, since kustomize patches one with the other. See to that file's error first")]
+    TiedToRefused(String),
     #[error("{0}")]
     Unreadable(String),
     #[error("it cannot be replaced: {0}")]
@@ -85,6 +89,7 @@ impl Problem {
             Self::Template { .. } => "Template",
             Self::PatchTarget { .. } | Self::FieldSpec { .. } => "PatchTarget",
             Self::InlinePatch { .. } => "InlinePatch",
+            Self::TiedToUnnamed(_) | Self::TiedToRefused(_) => "PatchFile",
             Self::Unreadable(_) => "Unreadable",
             Self::Unwritable(_) => "Unwritable",
         }
@@ -108,6 +113,8 @@ pub enum Remark {
     InString { to: String },
     #[error("did not fit its old version either, and at {to} also breaks {rules}")]
     MayNotFit { to: String, rules: String },
+    #[error("breaks {rules} at {to}, unless a patch sets that. See that each overlay does")]
+    LeftToPatch { to: String, rules: String },
 }
 
 fn list(lost: &[PathAt]) -> String {

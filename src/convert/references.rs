@@ -31,6 +31,7 @@ const FIELD_SPECS: [&str; 13] = [
 /// kubectl writes this copy of an object anew with each apply.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const INLINE_PATCHES: [&str; 2] = ["patch", "patchesStrategicMerge"];
+const KUSTOMIZE_GROUPS: [&str; 3] = ["kustomize.config.k8s.io", "builtin", "kustomize.toolkit.fluxcd.io"];
 const IDENTITY: [&str; 4] = ["apiVersion", "group", "version", "kind"];
 
 /// The CRDs whose objects move, each with the version that they move to.
@@ -53,11 +54,29 @@ struct OpenNode {
     key: Option<String>,
     /// Its `IDENTITY` fields, with their lines.
     fields: HashMap<String, (String, u64)>,
+    /// How many suspects there were when it opened.
+    earlier_suspects: usize,
+}
+
+impl OpenNode {
+    /// Whether kustomize reads what is in it. Flux and Argo CD hand on what stands under `kustomize`, and kustomize's
+    /// own files need no `apiVersion`.
+    fn is_for_kustomize(&self, is_document: bool) -> bool {
+        let is_own = |(api_version, _): &(String, u64)| {
+            KUSTOMIZE_GROUPS.contains(&api_version.split('/').next().unwrap_or_default())
+        };
+        self.under == "kustomize" || self.fields.get("apiVersion").map_or(is_document, is_own)
+    }
 }
 
 impl<'a> TargetVersions<'a> {
     pub fn new(crds: &'a KnownCrds, selection: &'a Selection) -> Self {
         Self(crds.all().filter_map(|crd| Some((crd, selection.target(crd)?))).collect())
+    }
+
+    /// The version that a kind moves to, if it moves.
+    pub(super) fn target(&self, group: &str, kind: &str) -> Option<&'a str> {
+        self.0.iter().find(|(crd, _)| crd.group == group && crd.names.kind == kind).map(|(_, to)| *to)
     }
 
     /// The objects in a Helm template that are not plainly at their new version.
@@ -77,11 +96,17 @@ impl<'a> TargetVersions<'a> {
     fn walk(&self, text: &str, string_at: Option<u64>, found: &mut References) {
         let text = release::without_marks(text);
         let mut stack: Vec<OpenNode> = Vec::new();
+        // These are problems only if kustomize reads them, which an `apiVersion` further down may decide.
+        let mut suspects = Vec::new();
         for (event, span) in release::events(&text).map_while(Result::ok) {
             let line = string_at.unwrap_or(span.start.line() as u64);
             if matches!(event, Event::MappingEnd | Event::SequenceEnd) {
-                if let Some(closed) = stack.pop().filter(|closed| !closed.fields.is_empty()) {
-                    self.judge(&closed, stack.last().is_some_and(|parent| !parent.is_map), found);
+                let Some(closed) = stack.pop() else { continue };
+                self.judge(&closed, stack.last().is_some_and(|parent| !parent.is_map), &mut suspects, found);
+                if closed.is_for_kustomize(stack.is_empty()) {
+                    found.problems.extend(suspects.drain(closed.earlier_suspects..));
+                } else if stack.is_empty() {
+                    found.remarks.extend(suspects.drain(..).filter_map(as_remark));
                 }
                 continue;
             }
@@ -100,7 +125,7 @@ impl<'a> TargetVersions<'a> {
                 }
                 (Some(patch), _) if INLINE_PATCHES.contains(&under.as_str()) => {
                     for (crd, to) in self.in_string(patch) {
-                        found.problems.push(located(line, crd, Problem::InlinePatch { to: to.to_owned() }));
+                        suspects.push(located(line, crd, Problem::InlinePatch { to: to.to_owned() }));
                     }
                 }
                 (Some(inline), _) if under == "transformers" && string_at.is_none() => {
@@ -115,16 +140,21 @@ impl<'a> TargetVersions<'a> {
                     stack.push(OpenNode {
                         is_map: matches!(event, Event::MappingStart(..)),
                         under,
+                        earlier_suspects: suspects.len(),
                         ..OpenNode::default()
                     });
                 }
                 _ => {}
             }
         }
+        // A kustomization that breaks off still counts as far as it was read.
+        if stack.iter().enumerate().any(|(depth, open)| open.is_for_kustomize(depth == 0)) {
+            found.problems.extend(suspects);
+        }
     }
 
     /// `is_item` says whether the map stands in a list.
-    fn judge(&self, map: &OpenNode, is_item: bool, found: &mut References) {
+    fn judge(&self, map: &OpenNode, is_item: bool, suspects: &mut Vec<Located<Problem>>, found: &mut References) {
         let field = |key: &str| map.fields.get(key).map(|(value, _)| value.as_str());
         let (under, kind) = (map.under.as_str(), field("kind"));
         let (group, version, line) = match (map.fields.get("version"), map.fields.get("apiVersion")) {
@@ -142,9 +172,9 @@ impl<'a> TargetVersions<'a> {
         // Of kustomize's selectors, only a variable's takes an apiVersion.
         let is_selector = field("apiVersion").is_none() || under == "objref";
         if is_selector && SELECTORS.contains(&under) {
-            found.problems.push(located(line, crd, Problem::PatchTarget { from, to }));
+            suspects.push(located(line, crd, Problem::PatchTarget { from, to }));
         } else if is_selector && is_item && FIELD_SPECS.contains(&under) {
-            found.problems.push(located(line, crd, Problem::FieldSpec { from, to }));
+            suspects.push(located(line, crd, Problem::FieldSpec { from, to }));
         } else if group.is_some() && kind.is_some() {
             found.remarks.push(located(line, crd, Remark::Reference { from, to }));
         }
@@ -214,6 +244,16 @@ impl<'a> TargetVersions<'a> {
         }
         found
     }
+}
+
+/// What looks like a selector or a patch in a document of another tool only mentions the old version.
+fn as_remark(Located { line, subject, what }: Located<Problem>) -> Option<Located<Remark>> {
+    let what = match what {
+        Problem::PatchTarget { from, to } | Problem::FieldSpec { from, to } => Remark::Reference { from, to },
+        Problem::InlinePatch { to } => Remark::InString { to },
+        _ => return None,
+    };
+    Some(Located { line, subject, what })
 }
 
 /// To kustomize, each part of a selector is a regular expression.

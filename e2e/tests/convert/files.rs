@@ -101,6 +101,15 @@ fn what_cannot_be_converted_is_named() {
 }
 
 #[test]
+fn an_object_with_no_name_yet_goes_by_its_prefix() {
+    let git = Scratch::new();
+    git.write("w.yaml", manifest(GROUP).replace("name: 'a'", "generateName: job-"));
+
+    offline(&git, next_release().without_field(NEW, "color"), ".").exits(1).says("Widget job- would lose");
+    offline(&git, &next_release(), ".").success().says("Widget job- moved");
+}
+
+#[test]
 fn only_the_chosen_kind_moves() {
     let git = Scratch::new();
     let gadgets = |text: String| text.replace("Widget", "Gadget").replace("widget", "gadget");

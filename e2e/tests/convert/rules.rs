@@ -45,6 +45,22 @@ fn a_patch_need_not_have_a_required_field() {
 }
 
 #[test]
+fn a_variable_excuses_only_the_rules_on_its_own_value() {
+    let (git, mut release) = (Scratch::new(), Crd::widgets("example.com"));
+    let red = json!({"type": "string", "enum": ["red"]});
+    let shades = json!({"type": "array", "items": {"type": "object", "additionalProperties": red}});
+    release.store(NEW).field(NEW, "color", red).field(NEW, "shades", shades);
+    let rule = json!([{"rule": "!has(self.note) || self.note == 'a'"}]);
+    release.schema(NEW)["properties"]["spec"]["x-kubernetes-validations"] = rule;
+    for (color, code, said) in [("blue", 1, "it breaks spec.color (enum"), ("${COLOR}", 0, "0 errors")] {
+        let more = "  note: echo ${HOME}\n  shades: [{top: '${TOP}'}]\n";
+        git.write("w.yaml", manifest("example.com").replace("red", color) + more);
+
+        offline(&git, &release, "w.yaml").exits(code).says(said);
+    }
+}
+
+#[test]
 fn a_typed_list_applies_again_after_its_version_was_dropped() {
     let widgets = Widgets::install_with(Plane::shared(), |crd| crd.store(NEW).remove(OLD));
     let old = format!("apiVersion: {}/{OLD}", widgets.group);

@@ -41,6 +41,70 @@ fn no_file_changes_while_kustomize_selects_the_old_version() {
     }
 }
 
+/// A base with one Widget, and an overlay that patches it with this `spec`. The result builds the overlay.
+fn overlay(git: &Scratch, spec: &str) -> impl Fn() -> String {
+    git.write("base/kustomization.yaml", "resources: [w.yaml]\n");
+    git.write("base/w.yaml", manifest(GROUP));
+    git.write("prod/kustomization.yaml", "resources: [../base]\npatches: [{path: p.yaml}]\n");
+    git.write("prod/p.yaml", format!("apiVersion: {GROUP}/{OLD}\nkind: Widget\nmetadata: {{name: a}}\nspec: {spec}\n"));
+    let folder = git.join("prod");
+    move || Cmd::new(tools::kubernetes("kubectl", None)).arg("kustomize").arg(&folder).run().success().stdout
+}
+
+#[test]
+fn a_base_and_its_patch_file_move_together_or_not_at_all() {
+    let git = Scratch::new();
+    let build = overlay(&git, "{note: set}");
+    let before = build();
+    let without = |field| next_release().without_field(NEW, field).clone();
+
+    for (release, words, other, advice) in [
+        (next_release(), "base prod/kustomization.yaml", "prod/p.yaml", "Name that file too"),
+        (next_release(), "prod", "base/w.yaml", "Name that file too"),
+        (without("note"), "base prod", "prod/p.yaml", "error first"),
+        (without("color"), "prod base", "base/w.yaml", "error first"),
+    ] {
+        let output = offline(&git, &release, words);
+        assert_eq!(build(), before);
+        output.exits(1).says(&format!("Widget a must move together with {other}")).says(advice);
+    }
+
+    offline(&git, &next_release(), ".").success();
+    assert_eq!(build(), before.replace(OLD, NEW));
+}
+
+#[test]
+fn only_a_patched_object_may_leave_a_required_field_to_its_overlay() {
+    let (git, mut release) = (Scratch::new(), next_release());
+    release.schema(NEW)["properties"]["spec"]["required"] = json!(["note"]);
+    let build = overlay(&git, "{note: set}");
+    git.write("base/kustomization.yaml", "resources: [w.yaml, b.yaml]\n");
+    git.write("base/b.yaml", manifest(GROUP).replace("'a'", "b"));
+
+    let output = offline(&git, &release, ".").exits(1);
+
+    assert_eq!(build().matches(OLD).count(), 1);
+    output.says("Widget a breaks spec.note (required) at v1, unless a patch").says("Widget b does not fit");
+}
+
+#[test]
+fn a_target_counts_only_where_kustomize_reads_it() {
+    let target = format!("target: {{version: {OLD}, kind: Widget}}");
+    for (api_version, spec, code) in [
+        ("other.example/v1", format!("{{{target}}}"), 0),
+        ("kustomize.toolkit.fluxcd.io/v1", format!("{{patches: [{{{target}}}]}}"), 1),
+        ("argoproj.io/v1alpha1", format!("{{source: {{kustomize: {{patches: [{{{target}}}]}}}}}}"), 1),
+    ] {
+        let git = Scratch::new();
+        git.write("w.yaml", manifest(GROUP));
+        git.write("other.yaml", format!("spec: {spec}\nkind: Other\napiVersion: {api_version}\n"));
+
+        offline(&git, &next_release(), ".").exits(code).says("other.yaml, line 1: Widget is");
+
+        assert_eq!(read(&git, "w.yaml").contains(OLD), code == 1);
+    }
+}
+
 #[test]
 fn a_marker_moves_with_its_value_or_the_file_stays() {
     const MARKER: &str = r#" # {"$imagepolicy": "flux-system:app:tag"}"#;
@@ -59,12 +123,17 @@ fn a_marker_moves_with_its_value_or_the_file_stays() {
     let marked = |tag| format!("{}  note: {tag}{MARKER}\n", manifest(GROUP));
     git.write("moves.yaml", marked("v2.0"));
     git.write("changes.yaml", marked("v1.0"));
+    git.write("above.yaml", manifest(GROUP) + "  # renovate: depName=app\n  note: v2.0\n");
 
     let output = offline(&git, &release, ".");
 
     assert_eq!(
         read(&git, "moves.yaml"),
         format!("{}  image:\n    tag: v2.0{MARKER}\n", manifest(GROUP).replace(OLD, NEW))
+    );
+    assert_eq!(
+        read(&git, "above.yaml"),
+        manifest(GROUP).replace(OLD, NEW) + "  image:\n    # renovate: depName=app\n    tag: v2.0\n"
     );
     assert_eq!(read(&git, "changes.yaml"), marked("v1.0"));
     output.exits(1).says("changes.yaml, line 2: Widget a has a comment that marks spec.note");
