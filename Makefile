@@ -16,7 +16,7 @@ build:
 	$(CARGO) build --locked
 
 tools:
-	@scripts/tools.sh
+	@scripts/tools.sh >/dev/null
 
 demo: build tools
 	@$(CARGO) run --locked --quiet -p e2e --example demo

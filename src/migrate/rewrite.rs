@@ -250,7 +250,8 @@ impl ObjectRewrite<'_> {
             }
             let stale = self.rewriter.stale(&object.owners);
             self.rewriter.keep_writers(&object);
-            let writers = stale.iter().map(|owner| format!("{} at {}", owner.manager, owner.version()));
+            let writers = stale.iter().filter(|owner| !self.rewriter.known_writers.has_relabelled(owner));
+            let writers = writers.map(|owner| format!("{} at {}", owner.manager, owner.version()));
             self.notes.add(Reason::OldVersionWriters, writers);
             match self.attempt(&mut object).await {
                 Ok(()) => return Ok(self.done(&object, "the API server did not take the new labels")),

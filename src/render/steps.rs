@@ -67,10 +67,10 @@ fn describe_edit(edit: &Edit) -> String {
         }
         Edit::RemoveVersions(names) => format!("remove {} again", list(names, 10)),
         Edit::RemoveWebhook => "remove the leftover conversion webhook".to_owned(),
-        Edit::StartPruning(schemas) if schemas.is_empty() => "turn preserveUnknownFields off".to_owned(),
-        Edit::StartPruning(schemas) => format!(
-            "turn preserveUnknownFields off, with a schema for {} that prunes no more than the release",
-            list(schemas.keys(), 10)
+        Edit::StartPruning(opened) if opened.is_empty() => "turn preserveUnknownFields off".to_owned(),
+        Edit::StartPruning(opened) => format!(
+            "turn preserveUnknownFields off. Until the install, {} gets a schema that keeps every field and checks none",
+            list(opened, 10)
         ),
     }
 }
@@ -144,14 +144,9 @@ impl<'a> ByHand<'a> {
         let patch = Value::from(edit.operations(&versions));
         if patch.to_string().len() > LONGEST_PATCH {
             let command = self.invocation.cluster.kubectl(&format!("edit crd {}", shell_word(&crd.name)));
-            let how = match edit {
-                Edit::StartPruning(_) => {
-                    "copy each schema from the file, and give a version that the file does not serve one with \
-                     x-kubernetes-preserve-unknown-fields: true"
-                }
-                _ => "copy its entry in spec.versions from the file, and see that only one version has storage: true",
-            };
-            return format!("with `{command}`, {how}");
+            return format!(
+                "with `{command}`, copy its entry in spec.versions from the file, and see that only one version has storage: true"
+            );
         }
         self.patch(&crd.name, "--type=json", &patch)
     }

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::failure::dry_run_gap;
 use super::helm::HelmReleases;
 use crate::api::{GUARD_ANNOTATION, Reason};
+use crate::check::compare::pruning_off::{self, PRESERVE};
 use crate::check::compare::refusals::{self, DryRunRefusal};
-use crate::check::compare::unknown_fields::{self, PRESERVE};
 use crate::check::{ApplyFacts, CheckOptions, CrdFacts, Fact, Gap, NewCrd, Refusal};
 use crate::cluster::{Cluster, PatchKind, Request};
 use crate::model::crd::json::version_entry;
@@ -80,9 +80,9 @@ pub async fn preserves_unknown_fields(
         return false;
     };
     match ApplyRequest::of(apply.method, crd, helm).await {
-        Ok(ApplyRequest::Apply) => unknown_fields::survives_apply(&apply.installer, live),
-        Ok(ApplyRequest::ClientPatch) => unknown_fields::survives_patch(&last_applied(live)),
-        Ok(ApplyRequest::HelmPatch(previous)) => unknown_fields::survives_patch(&previous),
+        Ok(ApplyRequest::Apply) => pruning_off::survives_apply(&apply.installer, live),
+        Ok(ApplyRequest::ClientPatch) => pruning_off::survives_patch(&last_applied(live)),
+        Ok(ApplyRequest::HelmPatch(previous)) => pruning_off::survives_patch(&previous),
         Ok(ApplyRequest::Replace) | Err(_) => false,
     }
 }

@@ -9,9 +9,7 @@ use serde_json::Value;
 use crate::check::compare::change::unreadable;
 use crate::check::compare::live_crds::find_collisions;
 use crate::check::compare::unchanged::is_applied;
-use crate::check::compare::{
-    CrdChange, InstalledSet, LiveCrd, LiveCrds, manifests, membership, refusals, unknown_fields,
-};
+use crate::check::compare::{CrdChange, InstalledSet, LiveCrd, LiveCrds, manifests, membership, pruning_off, refusals};
 use crate::check::{
     CheckOptions, CrdFacts, Fact, Facts, Gap, Manifest, ManifestFault, MissingService, NewCrd, Objects, Partial,
     UnknownFields,
@@ -149,14 +147,14 @@ async fn change_of(
     let mut next = entry.outcome(live);
     let may_be_missing =
         options.installed || entry.origin().is_some_and(|origin| origin.is_skipped(options.method, true));
-    let stay_preserved = unknown_fields::is_left_to_installer(live, &next)
-        && (!may_be_missing || unknown_fields::survives_our_advice(live, &next))
+    let stay_preserved = pruning_off::is_left_to_installer(live, &next)
+        && (!may_be_missing || pruning_off::survives_our_advice(live, &next))
         && {
             let facts = CrdFacts { origin: entry.origin().cloned(), ..CrdFacts::unchanged(crd.clone(), live) };
             source.preserves_unknown_fields(&facts, live).await
         };
     if stay_preserved {
-        next["spec"][unknown_fields::PRESERVE] = true.into();
+        next["spec"][pruning_off::PRESERVE] = true.into();
     }
     Ok((CrdChange::new(live.clone(), next)?, stay_preserved))
 }

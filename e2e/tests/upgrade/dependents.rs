@@ -98,7 +98,7 @@ fn our_own_relabelling_is_no_write_of_a_client() {
     assert_eq!(Vec::from_iter(widgets.owner_versions()), [NEW]);
 
     rollback.check("").lacks("VersionInUse");
-    rollback.prepare(ALLOW).passes().lacks("VersionInUse");
+    rollback.prepare(ALLOW).passes().lacks("VersionInUse").output.never_says("OldVersionWriters");
 }
 
 #[test]

@@ -125,8 +125,30 @@ fn a_new_type_in_status_blocks_as_no_apply_works_any_more() {
 
     release.check("").has("blocker", "DataLoss", &["field owners", "status.phase must be of type integer"]);
 
+    release.prepare("--allow-data-loss=status.phase").passes().output.never_says("save the values");
     release.install().success();
     wait_until("the apply to fail", || widgets.apply(OLD, 0, Widgets::spec(0)).code == 500);
+    release.check("--installed").has("blocker", "ObjectsInvalid", &["cannot be applied server-side"]);
+}
+
+#[test]
+fn conditions_may_become_a_map_if_nobody_applies_them() {
+    let item = json!({"type": "object", "required": ["type"], "properties": {"type": {"type": "string"}}});
+    let conditions =
+        |crd: &mut Crd, list: Value| crd.schema(OLD)["properties"]["status"]["properties"]["conditions"] = list;
+    let widgets = Fixture::install_with(Plane::shared(), |crd| {
+        conditions(crd, json!({"type": "array", "items": item}));
+        crd
+    });
+    widgets.create(1);
+    widgets.set_status(OLD, 0, json!({"conditions": [{"type": "Ready"}]}));
+    let keyed = json!({"type": "array", "items": item, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]});
+    let release = Release::of(&widgets, |crd| {
+        conditions(crd, keyed);
+        crd
+    });
+
+    release.check("--strict").passes();
 }
 
 #[test]

@@ -149,11 +149,9 @@ fn turning_it_off_keeps_a_value_that_only_the_releases_schema_has() {
 
         release.prepare(ALLOW).passes();
 
-        wait_until("pruning to start", || {
-            let stray = json!({"spec": {"stray": 1}});
-            widgets.api().merge_patch(&format!("{}?dryRun=All", widgets.path(OLD, 0)), &stray).ok()["spec"]
-                == json!({"zone": "b"})
-        });
+        assert!(!is_preserving(&widgets));
+        assert!(!widgets.live_crd().to_string().contains(r#""default""#), "the release's schema came early");
+        assert_eq!(widgets.get(OLD, 0)["spec"], json!({"zone": "b"}));
         release.install().success();
     }
 }
@@ -181,4 +179,16 @@ fn it_stays_on_while_a_value_is_at_stake_or_cannot_be_seen() {
     blind.run().says("could lose values");
 
     assert!(snapshot(&widgets) == before);
+}
+
+#[test]
+fn a_new_type_blocks_although_nothing_is_pruned() {
+    let widgets = legacy(json!({"stray": "kept"}));
+    let release = Release::of(&widgets, |crd| crd.field(OLD, "stray", json!({"type": "integer"})));
+
+    release.check("").has("blocker", "DataLoss", &["spec.stray must be of type integer"]);
+
+    release.install().success();
+    assert!(is_preserving(&widgets));
+    wait_until("the apply to fail", || widgets.apply(OLD, 0, json!({"size": 1})).code == 500);
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::unknown_fields;
+use super::pruning_off;
 use crate::api::Reason;
 use crate::check::facts::{CrdFacts, StorageFix, UnknownFields};
 use crate::model::crd::edit::open_version;
@@ -43,8 +43,8 @@ impl CrdChange {
             full_views: self.full_views(),
             ..CrdFacts::unchanged(now.crd.clone(), &self.now_value)
         };
-        if unknown_fields::are_preserved(&self.now_value) && !unknown_fields::are_preserved(&self.next_value) {
-            let edit = unknown_fields::start_pruning(now, &self.now_value, next, &self.next_value);
+        if pruning_off::are_preserved(&self.now_value) && !pruning_off::are_preserved(&self.next_value) {
+            let edit = pruning_off::start_pruning(now, &self.now_value, next);
             facts.unknown_fields = UnknownFields::Pruned(edit);
         }
         // References outlive the version that they name, so one that is gone already can still be asked about.
@@ -103,7 +103,7 @@ impl CrdChange {
                     let mut entry = entry.clone();
                     entry["served"] = true.into();
                     // While pruning is off, the API server would refuse a schema that has a default.
-                    if unknown_fields::are_preserved(&self.now_value) {
+                    if pruning_off::are_preserved(&self.now_value) {
                         entry["schema"] = open_version(&next.storage_version, true)["schema"].take();
                     }
                     StorageFix::Add(entry)

@@ -7,10 +7,10 @@ pub mod manifests;
 pub mod membership;
 mod narrowing;
 pub mod objects;
+pub mod pruning_off;
 pub mod refusals;
 pub mod rights;
 pub mod unchanged;
-pub mod unknown_fields;
 
 pub use self::change::CrdChange;
 pub use self::incoming::IncomingChange;

@@ -49,13 +49,6 @@ impl Narrowing {
         value
     }
 
-    /// What is left of that part.
-    pub fn outcome(&self, value: &Value) -> Value {
-        let mut stored = self.to.stored(value);
-        self.to.drop_nulls(&mut stored);
-        stored
-    }
-
     /// Whether the object's types are right until it meets this narrowing.
     pub fn was_fit(&self, value: &Value, server: ServerVersion) -> bool {
         self.within.iter().chain([&self.from]).all(|schema| schema.violation_on(server, value).is_none())
@@ -63,7 +56,7 @@ impl Narrowing {
 
     pub fn values_to_save(&self, value: &Value, accepted: &AcceptedLoss) -> Vec<SavedValue> {
         let value = self.at_stake(value);
-        let (before, after) = (ObjectView { value: &value, schema: &self.from }, self.outcome(&value));
+        let (before, after) = (ObjectView { value: &value, schema: &self.from }, self.to.decoded(&value));
         saved::to_save(before, &after, &loss::compare(before, &after, Transform::Pruning), accepted)
     }
 }

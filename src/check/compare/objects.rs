@@ -183,7 +183,7 @@ impl PruningCheck {
     fn visit(&mut self, object: &Object) {
         let Narrowing { from, to, .. } = &self.narrowing;
         let value = self.narrowing.at_stake(&object.value);
-        let stored = self.narrowing.outcome(&value);
+        let stored = to.decoded(&value);
         let view = ObjectView { value: &value, schema: from };
         let found = loss::compare(view, &stored, Transform::Pruning);
         let shown = |at: &str| if self.hides_values { from.without_user_keys(at) } else { at.to_owned() };
@@ -231,16 +231,19 @@ impl RuleCheck {
             unevaluated.retain(|rule| !already.unevaluated.contains(rule));
         }
         keep(&mut self.invalid.unevaluated, unevaluated);
+        // Before the install, that is a loss of field owners.
+        if self.is_installed && !broken.is_empty() {
+            self.note(object, Consequence::Untracked, Vec::from_iter(self.next.untracked(&object.value)));
+        }
         if self.is_known_version {
-            let Effects { defaults, merges, mut duplicates, mut dropped } =
+            let Effects { defaults, mut merges, mut duplicates, mut dropped } =
                 self.next.effects_since(&self.now, &object.value);
+            let is_applied = |rule: &BrokenRule| object.owners.iter().any(|owner| owner.has_applied(&rule.path));
+            let is_in_status = |rule: &BrokenRule| path::is_within(&rule.path, "status");
+            merges.retain(|rule| !is_in_status(rule) || is_applied(rule));
             // What applies `status` is the operator, which the release replaces.
-            let is_applied = |rule: &BrokenRule| {
-                !path::is_within(&rule.path, "status")
-                    && object.owners.iter().any(|owner| owner.has_applied(&rule.path))
-            };
-            duplicates.retain(is_applied);
-            dropped.retain(is_applied);
+            duplicates.retain(|rule| !is_in_status(rule) && is_applied(rule));
+            dropped.retain(|rule| !is_in_status(rule) && is_applied(rule));
             broken.retain(|rule| !duplicates.contains(rule));
             self.note(object, Consequence::AppliesRefused, duplicates);
             self.note(object, Consequence::ManifestOutdated, dropped);

@@ -193,6 +193,8 @@ pub enum Consequence {
     StatusWritesRefused,
     /// The manifest that was applied server-side has duplicates in a list.
     AppliesRefused,
+    /// The server cannot track its field owners.
+    Untracked,
     /// The server lets an edit through, as long as it leaves the invalid value alone.
     Ratcheted,
     /// The manifest that was applied server-side has a field that goes, though no value is lost.

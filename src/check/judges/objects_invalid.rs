@@ -4,6 +4,7 @@ use super::phrases::{ADD_OBJECTS, broken_rules, unevaluated};
 use crate::check::{
     Code, Consequence, CrdFacts, Facts, Finding, Fix, InvalidObjects, Judge, JudgeRule, Observation, Severity,
 };
+use crate::model::path;
 use crate::model::text::list;
 use crate::model::validate::BrokenRule;
 
@@ -71,6 +72,14 @@ fn finding(crd: &CrdFacts, facts: &Facts, consequence: Consequence, affected: Af
             breaks(format!("Every server-side apply of their manifests{through} will be refused")),
             "remove the duplicates from their manifests and apply those, before you install the release".to_owned(),
         ),
+        Consequence::Untracked => (
+            true,
+            format!("cannot be applied server-side{through}, and any other write wipes their field owners: {named}"),
+            format!(
+                "correct those values with `kubectl edit`, and then apply their manifests again{}",
+                status_hint(&rules)
+            ),
+        ),
         Consequence::Ratcheted => (false, breaks(ratcheted(&rules, facts)), mend(crd, &rules)),
         Consequence::ManifestOutdated => (
             false,
@@ -110,7 +119,7 @@ fn ratcheted(rules: &BTreeSet<BrokenRule>, facts: &Facts) -> String {
 
 fn mend(crd: &CrdFacts, rules: &BTreeSet<BrokenRule>) -> String {
     match unsettable(crd, rules) {
-        None => "edit those objects so that they pass, before you install the release".to_owned(),
+        None => format!("edit those objects so that they pass, before you install the release{}", status_hint(rules)),
         Some(paths) => format!(
             "the installed schema prunes {paths}, so have each edit set that once the release is installed, or ask for a \
              release that gives it a default"
@@ -120,9 +129,14 @@ fn mend(crd: &CrdFacts, rules: &BTreeSet<BrokenRule>) -> String {
 
 fn mend_status(crd: &CrdFacts, rules: &BTreeSet<BrokenRule>) -> String {
     match unsettable(crd, rules) {
-        None => "edit those objects so that they pass, before you install the release. For status, kubectl needs --subresource=status".to_owned(),
+        None => mend(crd, rules),
         Some(paths) => format!("ask for a release that gives {paths} a default. The installed schema prunes it"),
     }
+}
+
+fn status_hint(rules: &BTreeSet<BrokenRule>) -> &'static str {
+    let is_about_status = rules.iter().any(|rule| path::is_within(&rule.path, "status"));
+    if is_about_status { ". To edit status, kubectl needs --subresource=status" } else { "" }
 }
 
 fn unsettable(crd: &CrdFacts, rules: &BTreeSet<BrokenRule>) -> Option<String> {

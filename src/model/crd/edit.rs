@@ -1,6 +1,6 @@
 //! The few changes that we ever make to a CRD's spec, each the smallest that works.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -72,8 +72,8 @@ pub enum Edit {
     RestoreVersion(Value),
     RemoveVersions(BTreeSet<String>),
     RemoveWebhook,
-    /// Turns `preserveUnknownFields` off, and gives these versions these schemas.
-    StartPruning(BTreeMap<String, Value>),
+    /// Turns `preserveUnknownFields` off, and gives these versions a schema that keeps every field.
+    StartPruning(BTreeSet<String>),
 }
 
 /// A version that keeps whatever is stored at it.
@@ -124,13 +124,13 @@ impl Edit {
             Self::RemoveWebhook => {
                 vec![json!({"op": "replace", "path": "/spec/conversion", "value": {"strategy": "None"}})]
             }
-            Self::StartPruning(schemas) => {
-                let known = schemas.iter().filter_map(|(name, schema)| Some((at(name)?, name, schema)));
-                let replace = |(index, name, schema): (usize, &String, &Value)| {
+            Self::StartPruning(opened) => {
+                let known = opened.iter().filter_map(|name| Some((at(name)?, name)));
+                let replace = |(index, name): (usize, &String)| {
                     let path = format!("/spec/versions/{index}");
                     [
                         json!({"op": "test", "path": format!("{path}/name"), "value": name}),
-                        json!({"op": "add", "path": format!("{path}/schema"), "value": {"openAPIV3Schema": schema}}),
+                        json!({"op": "add", "path": format!("{path}/schema"), "value": open_version(name, false)["schema"]}),
                     ]
                 };
                 let switch = json!({"op": "add", "path": "/spec/preserveUnknownFields", "value": false});

@@ -25,13 +25,16 @@ impl Definition {
     pub fn parse(json: &[u8]) -> serde_json::Result<Self> {
         let wire: Wire = serde_json::from_slice(json)?;
         let mut schemas = BTreeMap::new();
-        // A CRD from apiextensions v1beta1 may have pruning switched off.
-        if !wire.spec.preserve_unknown_fields {
-            for version in &wire.spec.versions {
-                if let Some(raw) = version.schema.as_ref().and_then(|holder| holder.root) {
-                    schemas.insert(version.name.clone(), Schema::of_resource(raw)?.into());
+        for version in &wire.spec.versions {
+            let Some(raw) = version.schema.as_ref().and_then(|holder| holder.root) else { continue };
+            let schema = match Schema::of_resource(raw) {
+                // A CRD from apiextensions v1beta1 may have pruning switched off, and then a schema of any shape.
+                schema if wire.spec.preserve_unknown_fields => {
+                    schema.map_or_else(|_| Schema::anything(), Schema::never_pruning)
                 }
-            }
+                schema => schema?,
+            };
+            schemas.insert(version.name.clone(), schema.into());
         }
         Ok(Self { crd: wire.summary(), schemas, unchecked: Schema::anything().into() })
     }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::trim::{ListWriter, UnverifiedTrim};
 use super::{Condition, Crd};
+use crate::model::object::owners::FieldManager;
 use crate::model::text;
 
 const CONDITION: &str = "StorageMigratorRecord";
@@ -80,6 +81,12 @@ impl Writers {
     /// such an entry names now may be our doing, and only the recorded one is the client's.
     pub fn accounts_for(&self, manager: &str, time: Timestamp) -> bool {
         self.0.values().any(|managers| managers.get(manager).is_some_and(|latest| time <= *latest))
+    }
+
+    /// Whether the entry's manager wrote only other versions, so that its label is our doing.
+    pub fn has_relabelled(&self, owner: &FieldManager) -> bool {
+        let wrote_it = self.0.get(owner.version()).is_some_and(|managers| managers.contains_key(&owner.manager));
+        !wrote_it && owner.time.is_some_and(|time| self.accounts_for(&owner.manager, time))
     }
 
     fn iter(&self) -> impl Iterator<Item = (&str, &str, Timestamp)> {

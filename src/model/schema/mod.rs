@@ -109,6 +109,19 @@ impl Schema {
         Ok(schema)
     }
 
+    /// The same types, with every field and every null kept.
+    pub fn never_pruning(self) -> Self {
+        let below = |child: Option<Box<Self>>| child.map(|child| Box::new(child.never_pruning()));
+        Self {
+            preserves_unknown: true,
+            nullable: true,
+            properties: self.properties.into_iter().map(|(key, field)| (key, field.never_pruning())).collect(),
+            additional_properties: below(self.additional_properties),
+            items: below(self.items),
+            ..self
+        }
+    }
+
     /// Fills in what each node takes from its parent.
     fn complete(&mut self, at: String) {
         if let Some(items) = &mut self.items {
@@ -274,6 +287,13 @@ impl Schema {
         self.prune(&mut stored);
         self.fill_defaults(&mut stored);
         stored
+    }
+
+    /// What the API server reads of a stored `value`, which is less the nulls that are not allowed.
+    pub fn decoded(&self, value: &Value) -> Value {
+        let mut decoded = self.stored(value);
+        self.drop_nulls(&mut decoded);
+        decoded
     }
 
     /// Removes what the API server would not store.

@@ -84,6 +84,10 @@ impl Violation {
         })
     }
 
+    pub fn rule(&self) -> &str {
+        &self.rule
+    }
+
     fn below(mut self, key: Option<&String>) -> Self {
         self.steps.push(key.cloned());
         self

@@ -149,6 +149,12 @@ impl Validator {
         self.validate(manifest, WriteKind::Create)
     }
 
+    /// What stops the server from tracking the field owners of a stored object, so that no server-side apply of it works.
+    pub fn untracked(&self, object: &Value) -> Option<BrokenRule> {
+        let violation = self.schema.as_ref()?.violation_on(self.server, object)?;
+        Some(BrokenRule::new(&violation.path(), violation.rule(), Ratcheting::Never))
+    }
+
     /// The paths that a server-side apply refuses as not declared in the schema.
     pub fn unknown_fields(&self, manifest: &Value) -> Vec<String> {
         self.schema.as_ref().map(|schema| unknown::fields(schema, manifest)).unwrap_or_default()
@@ -173,10 +179,7 @@ impl Validator {
             let everything = BrokenRule::new("", "a schema that cannot be read", Ratcheting::Never);
             return Validation { broken: Vec::new(), unevaluated: vec![everything] };
         };
-        let mut object = schema.stored(object);
-        if write == WriteKind::Update {
-            schema.drop_nulls(&mut object);
-        }
+        let object = if write == WriteKind::Update { schema.decoded(object) } else { schema.stored(object) };
         walk::validate(schema, &mut self.compiled, &object, write, self.server)
     }
 }

@@ -64,7 +64,7 @@ fn to_save(object: Object, version: &str, stake: &ValuesAtRisk, now: &Definition
     let before = ObjectView { value: &object.value, schema: now.schema(version) };
     let values = match stake {
         ValuesAtRisk::Pruned { schema, .. } => {
-            let after = schema.stored(before.value);
+            let after = schema.decoded(before.value);
             saved::to_save(before, &after, &loss::compare(before, &after, Transform::Pruning), &options.accepted)
         }
         _ => saved::everything(before),

@@ -81,16 +81,26 @@ fn seen(crd: &CrdFacts, prunings: &[&Pruning], is_saved: bool) -> Vec<Finding> {
         let finding = JUDGE.finding(severity, crd.name(), message, fix).with_evidence(evidence);
         (loss.objects.count > 0).then(|| finding.with_paths(loss.all_paths()).with_objects(loss.objects))
     };
-    let fix = preferred.map_or_else(move_or_accept, |(name, shown_at)| keep_from_kubectl(crd, name, shown_at));
+    let fix = match preferred {
+        Some((name, shown_at)) => keep_from_kubectl(crd, name, shown_at),
+        None if refused.paths.is_empty() => Fix::run(
+            "remove those values first, with --subresource=status for one of status. Or accept that",
+            FixCommand::AcceptLoss { show_values: None },
+        ),
+        None => move_or_accept(),
+    };
     let evidence = Evidence::Loss { to_accept: refused.roots.clone() };
     let blocker = finding(Severity::Blocker, refused, fix, evidence);
 
-    let is_saved = is_saved && by_install;
+    let has_none_to_save = accepted.paths.is_empty();
+    let is_saved = (is_saved || has_none_to_save) && by_install;
     let fix = if by_install && crd.is_refused_by_guard {
         Fix::run(
             "the guard refuses this until the CRD accepts it too. To save the values and see to that",
             FixCommand::Prepare,
         )
+    } else if has_none_to_save {
+        Fix::by_hand("this is accepted. After the install, correct those values and apply the manifests again")
     } else if is_saved {
         Fix::by_hand("this is accepted, and the values are saved")
     } else {
@@ -104,8 +114,12 @@ fn effect(Loss { objects, paths, misfits, .. }: &Loss) -> String {
     let lost: Vec<_> = paths.iter().filter(|path| !misfits.contains_key(*path)).collect();
     let effects = [
         (!lost.is_empty()).then(|| format!("lose {}", list(lost, MOST_PATHS))),
-        (!misfits.is_empty())
-            .then(|| format!("lose their field owners at the next write, since {}", list(misfits.values(), 5))),
+        (!misfits.is_empty()).then(|| {
+            format!(
+                "refuse every server-side apply and lose their field owners at the next write, since {}",
+                list(misfits.values(), 5)
+            )
+        }),
     ];
     format!("{objects} would {}", effects.into_iter().flatten().collect::<Vec<_>>().join(", and "))
 }

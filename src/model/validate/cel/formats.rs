@@ -24,7 +24,8 @@ pub const NAMED: [(&str, IsValid); 8] = [
     ("format.date", format::is_date),
 ];
 
-/// The library reads these spellings as the server does, whether they are valid or not. It is more lenient with others.
+/// The library reads these spellings as the server does, whether they are valid or not. It is more lenient with
+/// others, such as the quantity ` 1`, the version `1.2.3.4`, and an address with a leading zero.
 const PLAIN: [(&str, &str); 3] = [
     (
         "plainQuantity",

@@ -13,17 +13,23 @@ use super::{budget, formats, operators, strings, url, values};
 /// Functions that end in an error only where the server's do.
 pub const EXACT: [&str; 4] = ["size", "startsWith", "endsWith", "contains"];
 
-/// By the most arguments that they may have. With one more, `getHours` takes a time zone and `indexOf` an offset.
-const AGREED: [&str; 4] = [
-    "hasValue value lowerAscii upperAscii trim isSorted sum min max masked prefixLength family isLoopback isUnspecified \
+/// The most arguments, and the functions that may have that many. With one more, `getHours` takes a time zone.
+const AGREED: [(usize, &str); 4] = [
+    (
+        0,
+        "hasValue value lowerAscii upperAscii trim isSorted sum min max masked prefixLength family isLoopback isUnspecified \
      isGlobalUnicast isLinkLocalUnicast isLinkLocalMulticast major minor patch getScheme getHost getHostname getPort \
      getEscapedPath getQuery getFullYear getMonth getDate getDayOfMonth getDayOfWeek getDayOfYear getHours getMinutes \
      getSeconds optional.none",
-    "size type dyn int double string bytes duration timestamp or orValue optional.of startsWith endsWith contains matches \
+    ),
+    (
+        1,
+        "size type dyn int double string bytes duration timestamp or orValue optional.of startsWith endsWith contains matches \
      find charAt join indexOf lastIndexOf isURL url validate isIP ip ip.isCanonical isCIDR cidr containsIP containsCIDR \
      isQuantity quantity sign add sub isGreaterThan isLessThan compareTo",
-    "split findAll substring isSemver semver sets.contains sets.equivalent sets.intersects",
-    "replace",
+    ),
+    (2, "split findAll substring isSemver semver sets.contains sets.equivalent sets.intersects"),
+    (3, "replace"),
 ];
 
 /// The names before the dot in calls such as `sets.contains`.
@@ -31,7 +37,7 @@ pub const NAMESPACES: [&str; 4] = ["format", "ip", "optional", "sets"];
 
 pub fn agrees(name: &str, arguments: usize) -> bool {
     formats::NAMED.iter().any(|(format, _)| *format == name)
-        || AGREED.iter().skip(arguments).flat_map(|names| names.split(' ')).any(|known| known == name)
+        || AGREED.iter().any(|(most, names)| arguments <= *most && names.split(' ').any(|known| known == name))
 }
 
 pub static CONTEXT: LazyLock<Context<'static>> = LazyLock::new(|| {

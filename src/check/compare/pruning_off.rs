@@ -2,11 +2,8 @@
 //! that does not mention that field turns it off only by some methods, and cannot be installed by the others if it needs
 //! pruning.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
-use crate::model::crd::edit::open_version;
 use crate::model::crd::json::version_schema;
 use crate::model::install::last_applied::LAST_APPLIED;
 use crate::model::{Definition, Edit, Installer, Method, Operation, Provenance, Schema};
@@ -59,25 +56,20 @@ pub fn survives_our_advice(live: &Value, next: &Value) -> bool {
 
 /// The edit that turns pruning on ahead of the install, and prunes nothing that the install would not.
 ///
-/// The live schemas never had to be complete or structural. Where one would not do, the release's takes its place.
-pub fn start_pruning(now: &Definition, now_value: &Value, next: &Definition, next_value: &Value) -> Edit {
+/// The live schemas never had to be complete or structural. Where one would not do, an open one takes its place. The
+/// release's would bring its rules and defaults along, before its operator is there.
+pub fn start_pruning(now: &Definition, now_value: &Value, next: &Definition) -> Edit {
     // The field alone brings this condition about too, so only its message tells of the schemas.
     let complaint = now.crd.condition("NonStructuralSchema");
     let is_structural = complaint.is_none_or(|condition| !condition.message.contains("openAPIV3Schema"));
-    let mut schemas = BTreeMap::new();
-    for name in now.crd.version_names() {
-        let live = version_schema(now_value, &name);
-        let keeps_all = |live: Schema| next.schema(&name).paths_missing_in(&live).is_empty();
-        if !now.crd.serves(&name) || !next.crd.serves(&name) {
-            // The objects were held against no schema of this version.
-            let open = open_version(&name, false)["schema"]["openAPIV3Schema"].take();
-            schemas.insert(name, open);
-        } else if !is_structural || live.is_null() || !Schema::of_resource(live).is_ok_and(keeps_all) {
-            let released = version_schema(next_value, &name).clone();
-            schemas.insert(name, released);
-        }
-    }
-    Edit::StartPruning(schemas)
+    let will_do = |name: &String| {
+        let live = version_schema(now_value, name);
+        let keeps_all = |live: Schema| next.schema(name).paths_missing_in(&live).is_empty();
+        // The objects were held against the schemas of no other versions.
+        let was_judged = now.crd.serves(name) && next.crd.serves(name);
+        was_judged && is_structural && !live.is_null() && Schema::of_resource(live).is_ok_and(keeps_all)
+    };
+    Edit::StartPruning(now.crd.version_names().into_iter().filter(|name| !will_do(name)).collect())
 }
 
 #[cfg(test)]
@@ -128,11 +120,6 @@ mod tests {
         let live = legacy(widgets("v0 v1* v2").without_legacy("v2"));
         let released = widgets("v1* v2");
         let [now, next] = [&live, &released].map(|crd| Definition::from_value(&crd.0).unwrap());
-        let Edit::StartPruning(schemas) = start_pruning(&now, &live.0, &next, &released.0) else {
-            panic!("another edit")
-        };
-        assert_eq!(Vec::from_iter(schemas.keys()), ["v0", "v2"]);
-        assert_eq!(schemas["v0"]["x-kubernetes-preserve-unknown-fields"], true);
-        assert_eq!(schemas["v2"], *version_schema(&released.0, "v2"));
+        assert_eq!(start_pruning(&now, &live.0, &next), Edit::StartPruning(["v0".into(), "v2".into()].into()));
     }
 }
