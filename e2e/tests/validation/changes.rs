@@ -198,13 +198,11 @@ fn write_status(widgets: &Widgets, version: &Value, options: &str, status: &Valu
     widgets.api().merge_patch(&path, &json!({"status": status}))
 }
 
-/// The values that `after` lacks or has otherwise. An empty one counts only if its key is the user's own.
+/// The values that `after` lacks or has otherwise. An empty one counts only as a list's item, or under a key of the user's own.
 fn missing_values(before: &Value, after: &Value, schema: &Value) -> Vec<String> {
     let is_value = |value: &Value| value.is_number() || value.is_boolean() || !text(value).is_empty();
     let is_users_key = |at: &str| {
-        let Some((parent, key)) = at.rsplit_once('/').filter(|(_, key)| key.parse::<usize>().is_err()) else {
-            return false;
-        };
+        let (parent, key) = at.rsplit_once('/').unwrap();
         let node = parent.split('/').skip(1).fold(schema, |node, step| {
             node["properties"].get(step).or(node.get("items")).unwrap_or(&node["additionalProperties"])
         });

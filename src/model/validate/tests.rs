@@ -115,6 +115,13 @@ fn what_cannot_be_evaluated_is_neither_passed_nor_broken() {
         (ruled(list.clone(), "unheardOf(self) || self[0].a == 1"), json!([{}])),
         (ruled(list.clone(), "self >"), json!([])),
         (ruled(list, "Thing{a: 1} == self"), json!([])),
+        (
+            ruled(
+                json!({"type": "array", "x-kubernetes-list-type": "set", "items": {"type": "number"}}),
+                "self == oldSelf",
+            ),
+            json!([2]),
+        ),
         (json!({"type": "string", "pattern": "(?=a)"}), json!("a")),
         (json!({"type": "integer", "format": "int32"}), json!(1_u64 << 31)),
         (json!({"type": "string", "format": "isbn"}), json!("0-321-75104-3")),

@@ -124,5 +124,10 @@ pub fn evaluate<'a>(
     };
     let mut scope = functions::CONTEXT.new_inner_scope();
     scope.add_variable_from_value("self", this.clone());
-    rules.map(|rule| (rule, rule.run(&scope, &this, write))).collect()
+    let run = |rule: &CelRule| {
+        let is_doubtful =
+            rule.has_unordered_lists && rule.is_transition() && values::may_differ_from_itself(node, value);
+        if is_doubtful { RuleResult::Unknown } else { rule.run(&scope, &this, write) }
+    };
+    rules.map(|rule| (rule, run(rule))).collect()
 }

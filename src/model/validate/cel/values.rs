@@ -12,15 +12,13 @@ use crate::model::validate::types::{as_integer, has_type};
 /// The error of a function that cannot tell what the server's would give.
 pub const UNDECIDED: ExecutionError = ExecutionError::NoSuchOverload;
 
-/// `None` if some value in it is not of the type, the list type or the format that the schema gives it.
+/// `None` if some value in it is not of the type or format that the schema gives it.
 pub fn convert(node: &Schema, value: &Value) -> Option<CelValue> {
     if !has_type(node, value) {
         return None;
     }
     match (value, &node.items) {
         (Value::Object(fields), _) if node.kind == Some(Type::Object) => object(node, fields),
-        // To the server, such a list may not even equal itself.
-        (Value::Array(items), _) if node.list_type == ListType::Map && node.has_duplicates(items) => None,
         (Value::Array(items), Some(item_node)) => {
             items.iter().map(|item| convert(item_node, item)).collect::<Option<Vec<_>>>().map(CelValue::from)
         }
@@ -30,6 +28,23 @@ pub fn convert(node: &Schema, value: &Value) -> Option<CelValue> {
         }
         _ => Some(untyped(value)),
     }
+}
+
+/// Whether the server may find a list in it unequal to itself. It looks up the items of a list of the type `map` by their
+/// keys, and those of a set by what a rule sees, among what is stored.
+pub fn may_differ_from_itself(node: &Schema, value: &Value) -> bool {
+    let Value::Array(items) = value else {
+        let mut fields = value.as_object().into_iter().flatten();
+        return fields.any(|(key, field)| node.declared(key).is_some_and(|node| may_differ_from_itself(node, field)));
+    };
+    let format = node.item().keywords.get("format").and_then(Value::as_str);
+    let is_odd = match node.list_type {
+        ListType::Atomic => false,
+        ListType::Map => node.has_duplicates(items),
+        ListType::Set if node.item().kind == Some(Type::Number) => items.iter().any(Value::is_i64),
+        ListType::Set => !items.is_empty() && matches!(format, Some("byte" | "date" | "date-time" | "duration")),
+    };
+    is_odd || items.iter().any(|item| may_differ_from_itself(node.item(), item))
 }
 
 fn object(node: &Schema, fields: &Map<String, Value>) -> Option<CelValue> {
